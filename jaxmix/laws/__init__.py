@@ -1,0 +1,1 @@
+"""Count laws as Equinox modules, one file a law."""

@@ -1,0 +1,160 @@
+"""The gamma-Poisson law, or negative binomial (NB2).
+
+Differences of log Γ cancel, so the log-pmf is kept in saddle-point form: its value where the mean
+equals the count, less a deviance. Both are smooth at a dispersion of 0.
+"""
+
+import functools
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+from jax.typing import ArrayLike
+from jaxtyping import PRNGKeyArray
+
+from jaxmix.laws.arguments import POSITIVE, Given, Range, as_floats, check, logarithm
+from jaxmix.laws.mixture import PoissonMixture, mixture_logpmf
+from jaxmix.numerics.poisson import half_deviance, log_peak
+from jaxmix.numerics.positive import Positive
+from jaxmix.numerics.special import log, log1p_remainder, stirling_remainder
+
+SUCCESS_PROB = Range("above 0 and at most 1", lambda p: (p <= 0) | (p > 1))
+
+
+def gamma_poisson_logpmf(
+    count: ArrayLike,
+    *,
+    mean: ArrayLike | None = None,
+    dispersion: ArrayLike | None = None,
+    log_mean: ArrayLike | None = None,
+    log_dispersion: ArrayLike | None = None,
+) -> Array:
+    """log P(Y = count) for the negative binomial with variance `mean + dispersion * mean²`."""
+    return mixture_logpmf(
+        GammaPoisson.logpmf_kernel,
+        count,
+        Given.checked("mean", mean, log_mean),
+        Given.checked("dispersion", dispersion, log_dispersion),
+    )
+
+
+class GammaPoisson(PoissonMixture):
+    """W is gamma with shape 1/dispersion, so E[z^Y] = (1 + dispersion mean (1 - z))^(-1/dispersion)."""
+
+    @classmethod
+    def from_shape_rate(cls, *, shape: ArrayLike, rate: ArrayLike) -> Self:
+        """The Poisson's rate is gamma with this shape and rate, so the mean is shape / rate."""
+        check("shape", shape, POSITIVE)
+        check("rate", rate, POSITIVE)
+        log_shape, log_rate = map(logarithm, as_floats(shape, rate))
+        return cls(log_mean=log_shape - log_rate, log_dispersion=-log_shape)
+
+    @classmethod
+    def from_shape_scale(cls, *, shape: ArrayLike, scale: ArrayLike) -> Self:
+        """The Poisson's rate is gamma with this shape and scale, so the mean is shape * scale."""
+        check("shape", shape, POSITIVE)
+        check("scale", scale, POSITIVE)
+        log_shape, log_scale = map(logarithm, as_floats(shape, scale))
+        return cls(log_mean=log_shape + log_scale, log_dispersion=-log_shape)
+
+    @classmethod
+    def from_success_prob(cls, *, successes: ArrayLike, success_prob: ArrayLike) -> Self:
+        """The number of failures before `successes` successes."""
+        check("successes", successes, POSITIVE)
+        check("success_prob", success_prob, SUCCESS_PROB)
+        shape, prob = as_floats(successes, success_prob)
+        log_mean = logarithm(shape) + logarithm(1 - prob) - logarithm(prob)
+        return cls(log_mean=log_mean, log_dispersion=-logarithm(shape))
+
+    @property
+    def gamma_shape(self) -> Array:
+        return jnp.exp(-self.log_dispersion)
+
+    @property
+    def gamma_rate(self) -> Array:
+        return jnp.exp(-self.log_mean - self.log_dispersion)
+
+    @property
+    def gamma_scale(self) -> Array:
+        return jnp.exp(self.log_mean + self.log_dispersion)
+
+    @property
+    def success_prob(self) -> Array:
+        return jax.nn.sigmoid(-self.log_mean - self.log_dispersion)
+
+    @staticmethod
+    def logpmf_kernel(count: Array, mean: Positive, dispersion: Positive) -> Array:
+        return _logpmf(count, mean, dispersion.value)
+
+    @staticmethod
+    def log_pgf_kernel(z: Array, mean: Positive, dispersion: Positive) -> Array:
+        poisson = _is_negligible(dispersion)
+        safe = jnp.where(poisson, 1, dispersion.value)
+        scale = jnp.where(poisson, 0, safe * mean.value)
+        diverges = scale * (abs(jax.lax.stop_gradient(z)) - 1) >= 1
+        gap = jnp.where(diverges, 0, 1 - z)
+        value = jnp.where(poisson, -mean.value * gap, -jnp.log1p(scale * gap) / safe)
+        return jnp.where(diverges, jnp.inf, value)
+
+    @staticmethod
+    def sample_multiplier(key: PRNGKeyArray, dispersion: Positive, shape: tuple[int, ...]) -> Array:
+        poisson = _is_negligible(dispersion)
+        safe = jnp.where(poisson, 1, dispersion.value)
+        return jnp.where(poisson, 1, safe * jax.random.gamma(key, 1 / safe, shape, safe.dtype))
+
+
+def _is_negligible(dispersion: Positive) -> Array:
+    return dispersion.value < float(jnp.finfo(dispersion.value.dtype).tiny) ** 0.5
+
+
+@jax.custom_jvp
+@jax.jit
+def _logpmf(count: Array, mean: Positive, dispersion: Array) -> Array:
+    clipped, log_cut = mean.clip()
+    gap, ratio, remainder = _deviance_parts(count, mean, dispersion)
+    deviance = half_deviance(count, gap, clipped * ratio) + gap * (gap * dispersion * remainder)
+    # Where the mean was clipped, the log-pmf is a straight line in its logarithm.
+    line = jnp.where(log_cut > 0, -log_cut / dispersion, count * log_cut)
+    return log_peak(count) + _flattening(count, dispersion) - deviance + line
+
+
+@functools.partial(_logpmf.defjvp, symbolic_zeros=True)
+def _logpmf_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    count, mean, dispersion = primals
+    _, d_mean, d_dispersion = tangents
+    gap, _, remainder = _deviance_parts(count, mean, dispersion)
+    tangent = jnp.zeros_like(gap)
+    if not isinstance(d_mean.log, SymbolicZero):
+        tangent -= gap * d_mean.log
+    if not isinstance(d_dispersion, SymbolicZero):
+        flatten = functools.partial(_flattening, count)
+        _, slope = jax.jvp(flatten, (dispersion,), (jnp.ones_like(dispersion),))
+        log_cut = mean.clip()[1]
+        line = jnp.maximum(log_cut, 0) / jnp.where(log_cut > 0, dispersion, 1) ** 2
+        tangent += (slope + gap * (gap * remainder) + line) * d_dispersion
+    return _logpmf(count, mean, dispersion), tangent
+
+
+@jax.jit
+def _deviance_parts(count: Array, mean: Positive, dispersion: Array) -> tuple[Array, Array, Array]:
+    """t = (m - k)/(1 + md), 1 - td and ψ(-td), for the count k, mean m and dispersion d."""
+    clipped, log_cut = mean.clip()
+    bounded = jnp.where(log_cut > 0, clipped, mean.value)
+    shrink = 1 / (1 + bounded * dispersion)
+    gap, ratio = (bounded - count) * shrink, (1 + count * dispersion) * shrink
+    return gap, ratio, log1p_remainder(-gap * dispersion, ratio)
+
+
+@jax.jit
+def _flattening(count: Array, dispersion: Array) -> Array:
+    """What the dispersion takes from the Poisson's peak."""
+    # Stirling's remainder needs a shape of 1 or more: Γ(shape + 1) = shape Γ(shape) gives that.
+    wide = dispersion > 1
+    large = jnp.where(wide, dispersion, 1)
+    shape_remainder = stirling_remainder(jnp.where(wide, large / (1 + large), dispersion))
+    shape_remainder += jnp.where(wide, (1 / large + 0.5) * log(1 + large) - 1, 0)
+    spread = 1 + jnp.maximum(count, 1) * dispersion
+    value = stirling_remainder(dispersion / spread) - shape_remainder - 0.5 * log(spread)
+    return jnp.where(count > 0, value, 0)

@@ -1,0 +1,127 @@
+"""Poisson laws with a random rate: all that follows from the mixing law is derived here."""
+
+import abc
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Int, PRNGKeyArray
+
+from jaxmix.laws.arguments import Given, as_floats, count_and_floats
+from jaxmix.laws.base import CountLaw, on_support
+from jaxmix.numerics.chunks import map_in_chunks
+from jaxmix.numerics.positive import Positive
+from jaxmix.numerics.sampling import sample_poisson
+
+Kernel = Callable[[Array, Positive, Positive], Array]
+
+
+class PoissonMixture(CountLaw):
+    """Y | W ~ Poisson(mean * W), where W has mean 1 and variance `dispersion`.
+
+    So Var Y = mean + dispersion * mean². A subclass gives the law of W through three static
+    methods, which get checked arrays of one floating dtype and must broadcast.
+    """
+
+    log_mean: Array
+    log_dispersion: Array
+
+    def __init__(
+        self,
+        *,
+        mean: ArrayLike | None = None,
+        dispersion: ArrayLike | None = None,
+        log_mean: ArrayLike | None = None,
+        log_dispersion: ArrayLike | None = None,
+    ) -> None:
+        given = as_floats(
+            Given.checked("mean", mean, log_mean),
+            Given.checked("dispersion", dispersion, log_dispersion),
+        )
+        self.log_mean, self.log_dispersion = (parameter.logarithm() for parameter in given)
+
+    @staticmethod
+    @abc.abstractmethod
+    def logpmf_kernel(count: Array, mean: Positive, dispersion: Positive) -> Array:
+        """log P(Y = count), for a whole count and a mean above 0."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def log_pgf_kernel(z: Array, mean: Positive, dispersion: Positive) -> Array:
+        """log E[z^Y]. Moments are its derivatives at 1, so it must not branch on nearness to 1."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def sample_multiplier(key: PRNGKeyArray, dispersion: Positive, shape: tuple[int, ...]) -> Array:
+        """Draws of W."""
+
+    @property
+    def mean(self) -> Array:
+        return jnp.broadcast_to(jnp.exp(self.log_mean), self.batch_shape)
+
+    @property
+    def dispersion(self) -> Array:
+        return jnp.exp(self.log_dispersion)
+
+    @property
+    def variance(self) -> Array:
+        return self.mean + jnp.exp(self.log_dispersion + 2 * self.log_mean)
+
+    def log_prob(self, count: ArrayLike) -> Array:
+        return _logpmf(self.logpmf_kernel, *self._with_parameters(count))
+
+    def log_pgf(self, z: ArrayLike) -> Array:
+        z, _ = as_floats(z, self.log_mean)
+        return _log_pgf(self.log_pgf_kernel, z, *as_floats(self.log_mean, self.log_dispersion))
+
+    def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Int[Array, "..."]:
+        return _sample(self, key, (*sample_shape, *self.batch_shape))
+
+    def _with_parameters(self, count: ArrayLike) -> list:
+        return count_and_floats(count, Given(None, self.log_mean), Given(None, self.log_dispersion))
+
+
+def mixture_logpmf(kernel: Kernel, count: ArrayLike, mean: Given, dispersion: Given) -> Array:
+    """The log-pmf at the caller's own parameters, which a law would round to logarithms."""
+    return _logpmf(kernel, *count_and_floats(count, mean, dispersion))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _logpmf(kernel: Kernel, count: Array, mean: Given, dispersion: Given) -> Array:
+    return map_in_chunks(functools.partial(_guarded, kernel), count, mean, dispersion)
+
+
+def _guarded(kernel: Kernel, count: Array, given_mean: Given, given_dispersion: Given) -> Array:
+    """The kernel, with the cases that it need not know of: no mean, and no such count."""
+    mean, dispersion = given_mean.positive(), given_dispersion.positive()
+    vanishes = mean.log == -jnp.inf
+    safe_mean = Positive(jnp.where(vanishes, 1, mean.value), jnp.where(vanishes, 0, mean.log))
+
+    def logpmf(count: Array) -> Array:
+        value = kernel(count, safe_mean, dispersion)
+        at_zero = jnp.zeros_like(value)
+        if given_mean.log is None:
+            # Every mixture starts so, which gives the first two slopes at a mean of exactly 0.
+            small = jnp.where(vanishes, mean.value, 0)
+            at_zero = small * (0.5 * small * jnp.where(vanishes, dispersion.value, 0) - 1)
+        limit = jnp.where(count == 0, at_zero, -jnp.inf)
+        return jnp.where(vanishes & ~jnp.isnan(dispersion.log), limit, value)
+
+    return on_support(logpmf, count.astype(mean.log.dtype))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _log_pgf(kernel: Kernel, z: Array, log_mean: Array, log_dispersion: Array) -> Array:
+    log_mean, log_dispersion = log_mean.astype(z.real.dtype), log_dispersion.astype(z.real.dtype)
+    return kernel(z, Positive.from_log(log_mean), Positive.from_log(log_dispersion))
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _sample(law: PoissonMixture, key: PRNGKeyArray, shape: tuple[int, ...]) -> Int[Array, "..."]:
+    log_mean, log_dispersion = jax.lax.stop_gradient(as_floats(law.log_mean, law.log_dispersion))
+    multiplier_key, count_key = jax.random.split(key)
+    multiplier = law.sample_multiplier(multiplier_key, Positive.from_log(log_dispersion), shape)
+    return sample_poisson(count_key, jnp.exp(log_mean) * multiplier)

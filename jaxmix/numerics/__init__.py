@@ -1,0 +1,1 @@
+"""Special functions, tables, quadrature and samplers. Nothing here knows of a model."""

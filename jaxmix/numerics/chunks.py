@@ -1,0 +1,87 @@
+"""Elementwise maps in bounded memory, derivatives included.
+
+XLA writes each intermediate value that two results share to memory. Over a million elements that
+costs more than the arithmetic; over one chunk it stays in the cache.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
+
+CPU_CHUNK = 2**16  # large enough for XLA to share among threads
+ACCELERATOR_CHUNK = 2**24
+
+
+def map_in_chunks(function: Callable[..., Any], *args: Any, nodes: int = 1) -> Any:
+    """`function(*args)`, for an elementwise function that needs `nodes` numbers for each element.
+
+    The arguments are pytrees of arrays that broadcast; `function` must close over no traced value.
+    A result may have axes of its own, which come last.
+    """
+    leaves, structure = jax.tree.flatten(args)
+    size = (CPU_CHUNK if jax.default_backend() == "cpu" else ACCELERATOR_CHUNK) // nodes
+    if math.prod(_shape(leaves)) <= size:
+        return function(*args)
+    return _map(lambda *leaves: function(*jax.tree.unflatten(structure, leaves)), size, *leaves)
+
+
+def _shape(arrays: Any) -> tuple[int, ...]:
+    return jnp.broadcast_shapes(*map(jnp.shape, arrays))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _map(function: Callable[..., Any], size: int, *arrays: Array) -> Any:
+    shape = _shape(arrays)
+    # Cutting the axes as they are keeps a parameter that many elements share from being repeated.
+    arrays = tuple(lax.broadcast_to_rank(array, len(shape)) for array in arrays)
+    pieces = [math.ceil(n / max(size // math.prod(shape[i + 1 :]), 1)) for i, n in enumerate(shape)]
+    block = [math.ceil(n / count) for n, count in zip(shape, pieces, strict=True)]
+
+    def fill(index: Array, results: Any) -> Any:
+        # Slices clamp their start, so the last block overlaps its neighbour and needs no padding.
+        start = [i * n for i, n in zip(jnp.unravel_index(index, pieces), block, strict=True)]
+        chunk = function(
+            *(lax.dynamic_slice(a, start, tuple(map(min, a.shape, block))) for a in arrays)
+        )
+
+        def write(result: Array, part: Array) -> Array:
+            own_axes = [jnp.zeros_like(start[0])] * (result.ndim - len(shape))
+            return lax.dynamic_update_slice(result, part, start + own_axes)
+
+        return jax.tree.map(write, results, chunk)
+
+    blocks = (jax.ShapeDtypeStruct(tuple(map(min, a.shape, block)), a.dtype) for a in arrays)
+    empty = jax.tree.map(
+        lambda part: lax.empty(shape + part.shape[len(shape) :], part.dtype),
+        jax.eval_shape(function, *blocks),
+    )
+    return lax.fori_loop(0, math.prod(pieces), fill, empty)
+
+
+@functools.partial(_map.defjvp, symbolic_zeros=True)
+def _map_jvp(function: Callable[..., Any], size: int, arrays: tuple, tangents: tuple) -> tuple:
+    """An elementwise Jacobian is diagonal, so one more map gives it, and the loop is never reversed."""
+    moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
+    rank = len(_shape(arrays))
+
+    def with_slopes(*chunk: Array) -> tuple[Any, list[Any]]:
+        def vary(*moved: Array) -> Any:
+            replaced = dict(zip(moving, moved, strict=True))
+            return function(*(replaced.get(i, array) for i, array in enumerate(chunk)))
+
+        value, push = jax.linearize(vary, *(chunk[i] for i in moving))
+        return value, [push(*(jnp.full_like(chunk[j], i == j) for j in moving)) for i in moving]
+
+    def combine(*slopes: Array) -> Array:
+        own_axes = (..., *[None] * (slopes[0].ndim - rank))
+        terms = [slope * tangents[i][own_axes] for i, slope in zip(moving, slopes, strict=True)]
+        return sum(terms[1:], terms[0])
+
+    value, slopes = _map(with_slopes, size, *arrays)
+    return value, jax.tree.map(combine, *slopes)

@@ -1,0 +1,50 @@
+"""What the Poisson-lognormal integral adds to its peak, from one table for every count.
+
+With s the variance of the log rate and λ the rate at the mode, the log of the integral is that of
+its peak less D = -log E exp(-λ(eᵗ - 1 - t)), for t ~ N(0, s). Laplace's method has D = ½ log(1 + w),
+with w = λs. The table holds the smooth function H(log w, s) for which D = ½ log(1 + w) exp(sH)
+exactly. In this form D keeps its relative accuracy as w or s goes to 0.
+"""
+
+import functools
+from importlib import resources
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmix.numerics.piecewise import Axis, PiecewisePolynomial
+from jaxmix.numerics.special import log, log1p_remainder
+
+MAX_SCALE = 31  # the dispersion overflows float64 from a scale of 26.7
+LOG_W_AXIS = Axis(unit=4, bits=3, octaves_below=7, octaves_above=3)  # H is flat outside [-508, 28]
+VARIANCE_AXIS = Axis(unit=1, bits=2, octaves_below=0, octaves_above=10)
+DEGREE = {"float32": 4, "float64": 9}  # errors in D of 1e-6 and 1e-12, for a scale up to 6
+TABLE_FILE = "lognormal_table.npz"  # written by scripts/lognormal_table.py
+
+
+@functools.cache
+def _table(dtype: str) -> PiecewisePolynomial:
+    with resources.files(__package__).joinpath(TABLE_FILE).open("rb") as file:
+        series = np.load(file)["series"]
+    return PiecewisePolynomial.from_chebyshev(LOG_W_AXIS, VARIANCE_AXIS, series, DEGREE[dtype])
+
+
+@jax.jit
+def width_penalty(rate: Array, log_rate: Array, variance: Array) -> Array:
+    """D, given λ, log λ and s. It is NaN past the largest scale."""
+    low, high = LOG_W_AXIS.edges[[0, -1]].tolist()
+    # A variance this small leaves exp(sH) at 1, and would overflow the slope of its logarithm.
+    floor = float(jnp.finfo(variance.dtype).eps) ** 2
+    log_w = log_rate + jnp.log(jnp.where(variance < floor, floor, variance))
+    correction = _table(rate.dtype.name)(jnp.clip(log_w, low, high), variance)
+    # λ exp(sH) counts even where λ alone underflows, so the two share one exp.
+    scaled = 0.5 * variance * jnp.exp(log_rate + variance * correction)
+    return scaled * _log1p_ratio(variance * rate) * jnp.where(variance > MAX_SCALE**2, jnp.nan, 1)
+
+
+def _log1p_ratio(w: Array) -> Array:
+    small = w < 1
+    large = jnp.where(small, 1, w)
+    return jnp.where(small, 1 - w * log1p_remainder(w, 1 + w), log(1 + w) / large)

@@ -1,0 +1,119 @@
+"""The remainders of log, exp and Stirling's formula, free of cancellation."""
+
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+# Beyond this size the direct formulas lose at most 4 bits; within it the series take over.
+SERIES_RADIUS = 0.25
+
+# Each series stops where its next term is below the rounding error of the type.
+ATANH_SERIES = {
+    "float32": tuple(1 / (2 * n + 3) for n in range(4)),
+    "float64": tuple(1 / (2 * n + 3) for n in range(10)),
+}
+EXP_SERIES = {
+    "float32": tuple(1 / math.factorial(n + 2) for n in range(6)),
+    "float64": tuple(1 / math.factorial(n + 2) for n in range(12)),
+}
+# From scripts/stirling_polynomial.py: good to 5e-7 and 1e-12 of a remainder that is below 0.09.
+STIRLING_POLYNOMIAL = {
+    "float32": (
+        0.08303378227143118,
+        -0.0007762584720770818,
+        -0.0007202260396613268,
+        -0.00032829999530554056,
+        -0.00010740865142572193,
+        -2.8985970168939896e-05,
+        -8.741857376578098e-06,
+        -2.387270471495539e-06,
+    ),
+    "float64": (
+        0.08303377705499501,
+        -0.0007762599042828196,
+        -0.0007200595192303174,
+        -0.0003282542827594731,
+        -0.00010823033781156644,
+        -2.921135569414272e-05,
+        -7.470266653807315e-06,
+        -2.039198455119803e-06,
+        -5.691461374977298e-07,
+        -1.5464982503418686e-07,
+        -4.380943860378624e-08,
+        -1.2722010041630522e-08,
+        -3.5649207414917298e-09,
+        -1.0648397831422067e-09,
+        -3.181091518632965e-10,
+        -7.804892639475559e-11,
+        -2.4665384458849815e-11,
+        -1.308769204474991e-11,
+        -3.6976496017862605e-12,
+    ),
+}
+
+
+def horner(coefficients: Sequence[ArrayLike], x: Array) -> Array:
+    """The polynomial with these coefficients, the constant first."""
+    # jnp.polyval is a scan, which XLA cannot fuse with its neighbours.
+    total = jnp.asarray(coefficients[-1], x.dtype)
+    for coefficient in reversed(coefficients[:-1]):
+        total = lax.add(lax.mul(total, x), coefficient)
+    return total
+
+
+@jax.jit
+def log1p_remainder(x: Array, one_plus_x: Array) -> Array:
+    """(x - log(1 + x)) / x², which is 1/2 at 0.
+
+    Near x = -1 the sum `1 + x` has lost its digits, so the caller forms it some other way.
+    """
+    near = abs(x) < SERIES_RADIUS
+    inverse = 1 / jnp.where(near, 2 + x, x)
+    # log(1 + x) = 2 atanh(y), whose series in y² is short.
+    y = x * inverse
+    series = 1 - 2 * y * inverse * horner(ATANH_SERIES[x.dtype.name], y * y)
+    return inverse * jnp.where(near, series, 1 - log(one_plus_x) * inverse)
+
+
+@jax.jit
+def exp_remainder(x: Array) -> Array:
+    """exp(x) - 1 - x, for real or complex x."""
+    near = abs(x) < SERIES_RADIUS
+    small = jnp.where(near, x, 0)
+    series = small * small * horner(EXP_SERIES[x.real.dtype.name], small)
+    return jnp.where(near, series, jnp.exp(x) - 1 - x)
+
+
+@jax.jit
+def stirling_remainder(inverse: Array) -> Array:
+    """log Γ(x) - (x - ½) log x + x - ½ log 2π for x ≥ 1, given 1/x so that x may be infinite."""
+    position = (3 * inverse - 1) / (1 + inverse)
+    return inverse * horner(STIRLING_POLYNOMIAL[inverse.dtype.name], position)
+
+
+def lambert_w_guess(log1p_x: Array) -> Array:
+    """The w with w exp(w) = x, to 2 % for x ≥ 0 (Winitzki 2003), given log(1 + x)."""
+    return log1p_x * (1 - jnp.log(1 + log1p_x) / (2 + log1p_x))
+
+
+@jax.custom_jvp
+@jax.jit
+def log(x: Array) -> Array:
+    """`jnp.log` for x ≥ 0. For float64, JAX 0.10 calls the C library, which halves our speed."""
+    if x.dtype != jnp.float64:
+        return jnp.log(x)
+    # x = 2^exponent * mantissa, with the mantissa within a factor of √2 from 1.
+    bits = lax.bitcast_convert_type(x, jnp.int64)
+    exponent = (bits - np.sqrt(0.5).view(np.int64)) >> 52
+    mantissa = lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64)
+    y = (mantissa - 1) / (mantissa + 1)
+    value = exponent * math.log(2) + 2 * y * (1 + y * y * horner(ATANH_SERIES["float64"], y * y))
+    return jnp.where(x == 0, -jnp.inf, jnp.where(x < jnp.inf, value, x))
+
+
+log.defjvps(lambda tangent, _, x: tangent / x)
