@@ -1,6 +1,34 @@
+"""Counts that vary more than a Poisson allows, in JAX.
+
+The NumPyro distributions are in `jaxmix.distributions`, which this does not import.
+"""
+
+from jaxmix import datasets
+from jaxmix.api.fit import fit
+from jaxmix.api.result import Fit
+from jaxmix.exceptions import ConvergenceWarning, DataWarning
 from jaxmix.laws.base import CountLaw
 from jaxmix.laws.gamma_poisson import GammaPoisson, gamma_poisson_logpmf
 from jaxmix.laws.mixture import PoissonMixture
 from jaxmix.laws.poisson import Poisson
 from jaxmix.laws.poisson_lognormal import PoissonLogNormal, poisson_lognormal_logpmf
 from jaxmix.moments import central_moments, cumulants, factorial_moments, raw_moments
+
+__all__ = [
+    "ConvergenceWarning",
+    "CountLaw",
+    "DataWarning",
+    "Fit",
+    "GammaPoisson",
+    "Poisson",
+    "PoissonLogNormal",
+    "PoissonMixture",
+    "central_moments",
+    "cumulants",
+    "datasets",
+    "factorial_moments",
+    "fit",
+    "gamma_poisson_logpmf",
+    "poisson_lognormal_logpmf",
+    "raw_moments",
+]

@@ -1,0 +1,75 @@
+"""The summary of a fit."""
+
+import math
+
+import numpy as np
+
+from jaxmix.analysis import diagnosis, inference
+from jaxmix.analysis.fitted import Fitted
+from jaxmix.analysis.report import Report, Table
+from jaxmix.laws.poisson_lognormal import PoissonLogNormal
+
+HEADER = ("Estimate", "SE", "z", "p", "2.5 %", "97.5 %")
+
+
+def summarize(fitted: Fitted) -> Report:
+    failure = diagnosis.failure(fitted)
+    title = f"{fitted.specification.family.title} regression"
+    blocks = [_overview(fitted), _coefficients(fitted, "mean", "Log mean"), *_dispersion(fitted)]
+    blocks += diagnosis.undetermined(fitted)
+    return Report.of(f"{title}: NOT CONVERGED", [failure, *blocks]) if failure else Report.of(title, blocks)
+
+
+def _overview(fitted: Fitted) -> Table:
+    specification, rows = fitted.specification, np.count_nonzero(fitted.design.weight)
+    observations = f"{fitted.nobs:,}" + (f", in {rows:,} weighted rows" if rows != fitted.nobs else "")
+    if specification.left_out:
+        observations += f" ({specification.left_out:,} more left out for missing values)"
+    lines = {
+        "Formula": specification.formula,
+        "Variance": specification.family.variance_function,
+        "Observations": observations,
+        "Log-likelihood": f"{fitted.estimate.loglik:.3f}, with {fitted.parameters} parameters",
+        "AIC, BIC": f"{fitted.aic:.2f}, {fitted.bic:.2f}",
+        "Converged": "NO" if diagnosis.failure(fitted) else "yes",
+    }
+    return Table((), list(lines.items()))
+
+
+def _coefficients(fitted: Fitted, part: str, heading: str) -> Table:
+    rows = [
+        (name, _number(estimate), _number(se), f"{z:.2f}", _p_value(p), _number(lower), _number(upper))
+        for name, estimate, se, z, p, lower, upper in inference.coefficient_table(fitted, part).itertuples()
+    ]
+    return Table((heading, *HEADER), [[cell.replace("nan", "-") if i else cell for i, cell in enumerate(row)] for row in rows])
+
+
+def _dispersion(fitted: Fitted) -> list[str | Table]:
+    dispersion = inference.dispersion(fitted)
+    if dispersion is None:
+        return []
+    if fitted.estimate.dispersion_is_zero:
+        return [
+            "Dispersion 0, on the boundary: the counts vary no more than a Poisson allows, so this "
+            "is the Poisson fit."
+        ]
+    # The interval is Wald's on the log scale, so that it stays above 0.
+    with np.errstate(over="ignore"):
+        values = [dispersion, *np.exp(inference.wald_intervals(fitted, "dispersion", 0.95).iloc[0])]
+    rows, notes = [("Dispersion", *map(_number, values))], []
+    if fitted.specification.family.mixture is PoissonLogNormal:
+        rows.append(("Scale σ (SD of a row's log rate)", *map(_number, np.sqrt(np.log1p(values)))))
+        if (intercept := inference.coefficients(fitted, "mean").get("Intercept")) is not None:
+            notes.append(
+                "The coefficients give the mean. For the median rate, which lme4 and glmmTMB report "
+                f"with (1 | obs), the intercept is {_number(intercept - math.log1p(dispersion) / 2)}."
+            )
+    return [Table(("", HEADER[0], *HEADER[-2:]), rows), *notes]
+
+
+def _number(x: float) -> str:
+    return f"{x:.4f}" if x == 0 or 1e-3 <= abs(x) < 1e5 else f"{x:.2e}"
+
+
+def _p_value(p: float) -> str:
+    return "<0.0001" if p < 1e-4 else f"{p:.4f}"

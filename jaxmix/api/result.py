@@ -1,0 +1,109 @@
+"""What `fit` returns."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from jaxmix.analysis import diagnosis, inference
+from jaxmix.analysis.fitted import Fitted
+from jaxmix.analysis.prediction import linear_predictors
+from jaxmix.analysis.report import Report
+from jaxmix.analysis.summary import summarize
+from jaxmix.laws.base import CountLaw
+from jaxmix.likelihood.independent import log_likelihood
+from jaxmix.model.regression import CountRegression
+
+
+class Fit:
+    """A fitted regression. Its numbers are float64; its JAX objects take the caller's precision."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted = fitted
+
+    def __repr__(self) -> str:
+        specification = self._fitted.specification
+        state = f"loglik {self.loglik:.3f}" if self.converged else "NOT CONVERGED"
+        return f"<Fit: {specification.family.title}, {specification.formula}, {state}>"
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood with all its constants, so that families compare."""
+        return self._fitted.estimate.loglik
+
+    @property
+    def aic(self) -> float:
+        return self._fitted.aic
+
+    @property
+    def bic(self) -> float:
+        return self._fitted.bic
+
+    @property
+    def nobs(self) -> int:
+        """The number of observations, counting each row as often as its weight."""
+        return self._fitted.nobs
+
+    @property
+    def index(self) -> pd.Index:
+        """The rows that were fitted: their labels in a pandas frame, else their positions."""
+        return self._fitted.labels.index
+
+    @property
+    def coef(self) -> pd.Series:
+        """The coefficients of the log mean."""
+        return inference.coefficients(self._fitted, "mean")
+
+    @property
+    def se(self) -> pd.Series:
+        return inference.standard_errors(self._fitted, "mean")
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        """The covariance of `coef`, from the observed information of all the parameters."""
+        return inference.covariance(self._fitted, "mean")
+
+    @property
+    def dispersion(self) -> float | None:
+        """The dispersion in the summary's variance function, or None if the model has none."""
+        return inference.dispersion(self._fitted)
+
+    @property
+    def converged(self) -> bool:
+        return diagnosis.failure(self._fitted) is None
+
+    @property
+    def boundary(self) -> tuple[str, ...]:
+        """The parameters that ended on one: `"dispersion"` at 0, or an infinite coefficient."""
+        return diagnosis.boundary(self._fitted)
+
+    @property
+    def model(self) -> CountRegression:
+        """The estimate as an Equinox module, whose leaves are finite and unconstrained."""
+        return jax.tree.map(jnp.asarray, self._fitted.estimate.model)
+
+    def log_likelihood(self, model: CountRegression) -> Array:
+        """The log-likelihood of the fitted rows, as a pure JAX function of a module like `model`."""
+        return log_likelihood(model, self._fitted.design)
+
+    def confint(self, *, level: float = 0.95, exp: bool = False) -> pd.DataFrame:
+        """Wald intervals for `coef`, in columns `lower` and `upper`. `exp` gives rate ratios."""
+        intervals = inference.wald_intervals(self._fitted, "mean", level)
+        return np.exp(intervals) if exp else intervals
+
+    def predict(self, data: Any = None) -> np.ndarray:
+        """The expected count of each row of `data`, or of each fitted row. NaN if one is missing."""
+        with jax.enable_x64(True):
+            return np.array(self.law(data).mean)
+
+    def law(self, data: Any = None) -> CountLaw:
+        """The law of each row of `data`, or of each fitted row."""
+        linear = linear_predictors(self._fitted, data)
+        return self._fitted.specification.family.law(linear)  # type: ignore[arg-type]
+
+    def summary(self) -> Report:
+        """The fit as text, which a notebook shows as tables."""
+        return summarize(self._fitted)

@@ -1,0 +1,61 @@
+"""Orthonormal coordinates for a predictor, so that neither scale nor collinearity slows a fit."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+from jaxtyping import Bool, Float
+
+ALIAS_TOLERANCE = 1e-10  # a column is aliased if the earlier ones leave less than this share of it
+BLOCK_ROWS = 512  # a block's QR factorization stays in the cache
+
+
+class Basis(NamedTuple):
+    """`coef = transform @ params`, where each parameter's column has a mean square of 1."""
+
+    transform: Float[np.ndarray, "columns rank"]
+    aliased: Bool[np.ndarray, " columns"]
+    null_space: Float[np.ndarray, "columns columns-rank"]  # changes of `coef` that no row sees
+    column_size: Float[np.ndarray, " columns"]  # each column's root mean square
+
+    def determines(self, columns: Float[np.ndarray, "columns rows"]) -> Bool[np.ndarray, " rows"]:
+        """Whether the fitted rows fix the predictor of each of these."""
+        if not self.aliased.any():
+            return np.ones(columns.shape[1], bool)
+        scale = abs(self.null_space).T @ (abs(columns) + self.column_size[:, None])
+        return ~(abs(self.null_space.T @ columns) > np.sqrt(ALIAS_TOLERANCE) * scale).any(axis=0)
+
+
+def find_basis(columns: Float[np.ndarray, "columns rows"], weight: np.ndarray) -> Basis:
+    """Of columns that depend on each other, the later ones are aliased, as in R."""
+    factor = _triangular_factor(columns, np.sqrt(weight / weight.sum()))
+    size = np.linalg.norm(factor, axis=0)
+    aliased = _find_aliased(factor / np.where(size > 0, size, 1))
+    orthonormal, triangle = np.linalg.qr(factor[:, ~aliased])
+    transform = np.zeros((len(columns), len(triangle)))
+    transform[~aliased] = scipy.linalg.solve_triangular(triangle, np.eye(len(triangle)))
+    null_space = np.eye(len(columns))[:, aliased] - transform @ orthonormal.T @ factor[:, aliased]
+    return Basis(transform, aliased, null_space, size)
+
+
+def _triangular_factor(columns: np.ndarray, root_weight: np.ndarray) -> np.ndarray:
+    """R of the weighted rows' QR factorization. XᵀX would square the condition number."""
+    block = max(BLOCK_ROWS, 8 * len(columns))
+    factors = [
+        np.linalg.qr((columns[:, i : i + block] * root_weight[i : i + block]).T, mode="r")
+        for i in range(0, len(root_weight), block)
+    ]
+    return np.linalg.qr(np.concatenate(factors), mode="r")
+
+
+def _find_aliased(factor: np.ndarray) -> np.ndarray:
+    """Gram-Schmidt on columns of length 1, in their order."""
+    spanned, aliased = np.empty((len(factor), 0)), []
+    for column in factor.T:
+        for _ in range(2):  # the second pass removes what rounding left in the first
+            column = column - spanned @ (column @ spanned)
+        length = np.linalg.norm(column)
+        aliased.append(length < ALIAS_TOLERANCE)
+        if not aliased[-1]:
+            spanned = np.column_stack([spanned, column / length])
+    return np.array(aliased, bool)

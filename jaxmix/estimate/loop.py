@@ -1,0 +1,118 @@
+"""The one loop that drives an Optax optimizer to a minimum, and says whether it got there."""
+
+import enum
+import functools
+import math
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import numpy as np
+import optax
+from jax import Array
+
+from jaxmix.estimate.newton import ROUNDING, invert, newton
+from jaxmix.likelihood.independent import Quadratic
+
+NEWTON = newton()
+NEWTON_STEPS, OTHER_STEPS = 300, 10_000
+# Bounds on the decrement, which is the squared distance to the minimum in standard errors.
+EXACT = 1e-14  # times the value: stop here
+ADEQUATE = 1e-6  # accept this from an optimizer that gets no nearer
+
+
+class Objective(Protocol):
+    """A pytree that holds a negative log-likelihood's data."""
+
+    @property
+    def nobs(self) -> Array: ...
+
+    def value(self, params: Array) -> Array: ...
+
+    def expand(self, params: Array) -> Quadratic: ...
+
+
+class Status(enum.Enum):
+    """How a search ended. The value tells the user why."""
+
+    CONVERGED = "it reached a maximum"
+    STEP_LIMIT = "the optimizer used all its steps and the likelihood was still rising"
+    NOT_A_MAXIMUM = "it stopped where the likelihood is flat or curves upward in some direction"
+    NOT_FINITE = "the likelihood or its derivatives stopped being finite"
+    ABANDONED = "a better maximum was already known"
+
+
+class Point(NamedTuple):
+    """What is known at one value of the parameters."""
+
+    params: np.ndarray
+    value: float
+    decrement: float
+    is_convex: bool
+    covariance: np.ndarray
+
+    @property
+    def tolerance(self) -> float:
+        return EXACT * max(abs(self.value), 10)
+
+
+class Search(NamedTuple):
+    best: Point
+    status: Status
+    steps: int
+
+
+def minimize(
+    objective: Objective,
+    params: np.ndarray,
+    optimizer: optax.GradientTransformation | None,
+    value_to_beat: float = math.inf,
+) -> Search:
+    """Search from `params`. Give up early if the minimum nearby is clearly above `value_to_beat`."""
+    limit = NEWTON_STEPS if optimizer is None else OTHER_STEPS
+    optimizer = NEWTON if optimizer is None else optimizer
+    state, best = _init(optimizer, params), None
+    for steps in range(1, limit + 1):
+        point, params, state = _step(optimizer, objective, params, state)
+        point = jax.device_get(point)
+        if best is None or point.value <= best.value + ROUNDING * abs(best.value):
+            best = point
+        if best.is_convex and best.decrement <= best.tolerance:
+            return Search(best, Status.CONVERGED, steps)
+        # A quadratic would gain half the decrement; four times that leaves room for other shapes.
+        if best.value - 2 * best.decrement > value_to_beat:
+            return Search(best, Status.ABANDONED, steps)
+        if not np.isfinite(best.value + best.decrement) or not np.isfinite(point.params).all():
+            return Search(best, Status.NOT_FINITE, steps)
+    assert best is not None
+    if best.decrement > ADEQUATE:
+        return Search(best, Status.STEP_LIMIT, limit)
+    return Search(best, Status.CONVERGED if best.is_convex else Status.NOT_A_MAXIMUM, limit)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _init(optimizer: optax.GradientTransformation, params: Array) -> optax.OptState:
+    # A weakly typed leaf would change its type in the first step, and compile the second anew.
+    return jax.tree.map(lambda leaf: jax.numpy.asarray(leaf, leaf.dtype), optimizer.init(params))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _step(
+    optimizer: optax.GradientTransformation, objective: Objective, params: Array, state: Any
+) -> tuple[Point, Array, Any]:
+    total = objective.expand(params)
+    # Optimizers see the mean over rows, so that a learning rate suits any amount of data.
+    value, gradient, hessian = (x / objective.nobs for x in total)
+    updates, state = optax.with_extra_args_support(optimizer).update(
+        gradient,
+        state,
+        params,
+        value=value,
+        grad=gradient,
+        hessian=hessian,
+        value_fn=lambda params, hessian: objective.value(params) / objective.nobs,
+    )
+    inverse, is_convex = invert(hessian)
+    covariance = inverse / objective.nobs
+    decrement = total.gradient @ covariance @ total.gradient
+    point = Point(params, total.value, decrement, is_convex, covariance)  # type: ignore[arg-type]
+    return point, optax.apply_updates(params, updates), state

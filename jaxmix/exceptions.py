@@ -1,0 +1,37 @@
+"""The warnings that jaxmix gives. Its errors are Python's own `ValueError` and `TypeError`."""
+
+import difflib
+import inspect
+import warnings
+from collections.abc import Iterable
+
+
+class DataWarning(UserWarning):
+    """Rows were left out, or the data cannot determine a coefficient."""
+
+
+class ConvergenceWarning(UserWarning):
+    """The optimizer stopped short of a maximum."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn, and point at the user's line however deep in jaxmix the cause was found."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "jaxmix":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def quoted(names: Iterable[object], most: int = 8) -> str:
+    """A list for a message."""
+    shown = [f"`{name}`" for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """A sentence that gives the nearest of the choices, or else lists them."""
+    by_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(name.lower(), by_case, n=1)
+    if nearest:
+        return f"Did you mean `{by_case[nearest[0]]}`?"
+    return f"The choices are {quoted(by_case.values(), most=20)}."

@@ -1,0 +1,127 @@
+"""Terms to columns of numbers, in the same way for new rows as for the fitted ones."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from formulaic import ModelSpec, SimpleFormula
+from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.parser.types import Factor
+
+from jaxmix.exceptions import quoted
+from jaxmix.formula.frames import row_name
+from jaxmix.formula.terms import FUNCTIONS, Terms, alone, needed_columns
+from jaxmix.model.design import Predictor
+
+MAX_REPEATED_ROWS = 10**7  # the most that we write out to learn a transform under weights
+
+
+class Encoder(NamedTuple):
+    """What one side of a formula learnt from the fitted rows: levels, centres, knots."""
+
+    fixed: ModelSpec
+    offsets: tuple[ModelSpec, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.fixed.column_names)
+
+    def label_columns(self, available: list[str]) -> list[str]:
+        return needed_columns(self.fixed.factor_contrasts, available)
+
+    def encode(self, frame: pd.DataFrame) -> Predictor:
+        return _encode(self.fixed, self.offsets, frame)[1]
+
+
+def learn(terms: Terms, frame: pd.DataFrame, weight: np.ndarray) -> tuple[Encoder, Predictor]:
+    encoder, predictor = _encode(terms.fixed, tuple(map(alone, terms.offsets)), frame)
+    if (weight == 1).all() or not any(any(spec.transform_state.values()) for spec in (encoder.fixed, *encoder.offsets)):
+        return encoder, predictor
+    # A centre, a scale or a knot must be that of the repeated rows.
+    if weight.sum() > MAX_REPEATED_ROWS:
+        raise ValueError(
+            f"The weights stand for {weight.sum():,.0f} rows, too many to find the centres or knots "
+            "of the formula's transforms. Compute those columns before the fit."
+        )
+    repeated = frame.iloc[np.repeat(np.arange(len(frame)), weight.astype(int))]
+    encoder, _ = learn(terms, repeated, np.ones(1))
+    return encoder, encoder.encode(frame)
+
+
+def evaluate_number(factor: Factor, frame: pd.DataFrame) -> np.ndarray:
+    """One factor that must be a number in each row."""
+    return _one_number(*_materialize(alone(factor), frame))
+
+
+def _encode(
+    fixed: SimpleFormula | ModelSpec, offsets: tuple, frame: pd.DataFrame
+) -> tuple[Encoder, Predictor]:
+    spec, columns = _materialize(fixed, frame)
+    for name, column in zip(spec.column_names, columns, strict=True):
+        _require(np.isfinite(column), f"`{name}`", column, frame)
+    offset_specs, total = [], np.zeros(len(frame))
+    for offset in offsets:
+        offset_spec, values = _materialize(offset, frame)
+        value = _one_number(offset_spec, values)
+        # An offset of -inf is an exposure of 0, which has a meaning.
+        _require(value < np.inf, f"The offset `{offset_spec.formula}`", value, frame)
+        offset_specs.append(offset_spec)
+        total += value
+    return Encoder(spec, tuple(offset_specs)), Predictor(columns, total)
+
+
+def _materialize(terms: SimpleFormula | ModelSpec, frame: pd.DataFrame) -> tuple[ModelSpec, np.ndarray]:
+    spec = ModelSpec.from_spec(terms, na_action="ignore", output="pandas")
+    table = _for_formulaic(spec, frame)
+    try:
+        # Our own checks name the row where a transform fails, which NumPy's warnings do not.
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("error", DataMismatchWarning)
+            matrix = spec.get_model_matrix(table, context=FUNCTIONS)
+    except DataMismatchWarning as warning:
+        raise ValueError(_unseen_levels(spec, table, warning)) from None
+    except FormulaicError as error:
+        raise ValueError(f"Cannot build `{spec.formula}` from the data: {error}") from None
+    columns = np.empty(matrix.shape[::-1])
+    for row, (_, column) in zip(columns, matrix.items(), strict=True):
+        row[:] = column
+    return matrix.model_spec, columns
+
+
+def _for_formulaic(spec: ModelSpec, frame: pd.DataFrame) -> pd.DataFrame:
+    """Just the columns that it needs. Integers would wrap in a product, so only labels stay so."""
+    factors = [factor for term in spec.formula for factor in term.factors]
+    labels = needed_columns((f for f in factors if f.expr.startswith("C(")), list(frame))
+    columns = {name: frame[name].array for name in needed_columns(factors, list(frame))}
+    for name, column in columns.items():
+        if column.dtype.kind == "i" and name not in labels:
+            columns[name] = column.astype(float)
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(frame)), copy=False)
+
+
+def _one_number(spec: ModelSpec, columns: np.ndarray) -> np.ndarray:
+    if len(columns) != 1 or spec.factor_contrasts:
+        raise ValueError(f"`{spec.formula}` must be one column of numbers, not of labels or text.")
+    return columns[0]
+
+
+def _require(valid: np.ndarray, subject: str, values: np.ndarray, frame: pd.DataFrame) -> None:
+    if not valid.all():
+        first = int(np.argmin(valid))
+        raise ValueError(
+            f"{subject} is {values[first]} in {row_name(frame, first)}, and must be finite. "
+            f"Mend or drop the rows where it is not: there are {np.sum(~valid)}."
+        )
+
+
+def _unseen_levels(spec: ModelSpec, table: pd.DataFrame, warning: Warning) -> str:
+    for factor, contrasts in spec.factor_contrasts.items() if spec.structure else ():
+        seen = list(contrasts.levels)
+        for name in needed_columns([factor], list(table)):
+            if unseen := [level for level in table[name].unique() if level not in seen]:
+                return (
+                    f"`{factor}` has the level {quoted(unseen)}, which the fit has no coefficient "
+                    f"for. Its levels were {quoted(seen)}."
+                )
+    return f"`{spec.formula}` meets a level that is not among its `levels=`. {warning}"

@@ -1,0 +1,82 @@
+"""Any data frame as a pandas frame of plain dtypes. The user's own is never changed."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from jaxmix.exceptions import suggestion
+
+
+def column_names(data: Any) -> list[str]:
+    if isinstance(data, Mapping | pd.DataFrame):
+        return [name for name in data if isinstance(name, str)]
+    if not nw.dependencies.is_into_dataframe(data):
+        raise TypeError(
+            "`data` must be a pandas, Polars or Arrow table, or a dict of arrays, "
+            f"not {type(data).__name__}."
+        )
+    return nw.from_native(data, eager_only=True).columns
+
+
+def read_columns(data: Any, names: Iterable[str]) -> pd.DataFrame:
+    """These columns, under the index that messages use to name a row."""
+    names, available = list(dict.fromkeys(names)), column_names(data)
+    for name in names:
+        if name not in available:
+            raise ValueError(f"The data have no column `{name}`. {suggestion(name, available)}")
+        if available.count(name) > 1:
+            raise ValueError(f"The data have several columns named `{name}`. Rename all but one.")
+    if isinstance(data, pd.DataFrame):
+        return data[names]
+    if isinstance(data, Mapping):
+        return _from_mapping(data, names)
+    table = nw.from_native(data, eager_only=True)
+    columns = {name: _from_series(table.get_column(name)) for name in names}
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
+
+
+def with_plain_dtypes(frame: pd.DataFrame) -> pd.DataFrame:
+    """NumPy numbers and booleans, strings and categoricals, for a frame with no missing value."""
+    columns = {name: _plain(name, column) for name, column in frame.items()}
+    return pd.DataFrame(columns, index=frame.index, copy=False)
+
+
+def row_name(frame: pd.DataFrame, position: int) -> str:
+    return f"row {frame.index[[position]].tolist()[0]!r}"
+
+
+def _from_mapping(data: Mapping, names: list[str]) -> pd.DataFrame:
+    # A formula with no columns still has rows, which any column can count.
+    shapes = {name: np.shape(data[name]) for name in names or list(data)[:1]}
+    if len(set(shapes.values())) != 1 or len(shape := next(iter(shapes.values()))) != 1:
+        raise ValueError(f"The columns must be flat and of one length, but have shapes {shapes}.")
+    # Series lose their index: pandas would align on it, and the rows are meant by position.
+    as_is = list | tuple | pd.Series | pd.Categorical
+    series = (pd.Series(x if isinstance(x, as_is) else np.asarray(x)) for x in map(data.get, names))
+    columns = {name: x.array for name, x in zip(names, series, strict=True)}
+    return pd.DataFrame(columns, index=pd.RangeIndex(shape[0]))
+
+
+def _from_series(series: nw.Series) -> Any:
+    if series.dtype == nw.Enum:
+        return pd.Categorical(series.to_list(), series.cat.get_categories().to_list())
+    return series.cast(nw.String).to_numpy() if series.dtype == nw.Categorical else series.to_numpy()
+
+
+def _plain(name: str, column: pd.Series) -> Any:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.array.remove_unused_categories()
+    kind = pd.api.types.infer_dtype(column)
+    if kind in ("floating", "mixed-integer-float", "decimal", "empty"):
+        return column.to_numpy(np.float64)
+    if kind in ("integer", "boolean"):
+        return column.to_numpy(np.int64 if kind == "integer" else bool)
+    if kind == "string":
+        return column.astype("str").array
+    raise ValueError(
+        f"Column `{name}` holds {kind} values, which are neither all numbers nor all labels. "
+        "Convert it to numbers, strings or a categorical."
+    )

@@ -1,0 +1,1 @@
+"""A regression as arrays and parameters: together they give each row its law."""

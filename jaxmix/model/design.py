@@ -1,0 +1,48 @@
+"""The data of a regression, as arrays. Rows are always the last axis."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+Numbers = Array | np.ndarray
+
+
+class Predictor(NamedTuple):
+    """The linear predictor `coef @ columns + offset`. If all rows share it, it has just one."""
+
+    columns: Float[Numbers, "columns #rows"]
+    offset: Float[Numbers, " #rows"]
+
+    @classmethod
+    def shared(cls) -> "Predictor":
+        return cls(np.ones((1, 1)), np.zeros(1))
+
+    @property
+    def is_shared(self) -> bool:
+        return self.columns.shape == (1, 1)
+
+    def __call__(self, coef: Float[Numbers, " columns"]) -> Float[Array, " #rows"]:
+        # GPUs would otherwise multiply float32 with 10 bits.
+        return jnp.matmul(coef, self.columns, precision="highest") + self.offset
+
+
+# Keyed by the part of the model: "mean", and "dispersion" if the family has one.
+Predictors = dict[str, Predictor]
+
+
+class Design(NamedTuple):
+    """Counts, how many times each row stands, and what predicts them."""
+
+    count: Float[Numbers, " rows"]
+    weight: Float[Numbers, " rows"]
+    predictors: Predictors
+
+    def map_rows(self, function: Callable[[Any], Any]) -> "Design":
+        """Apply `function` to every array that has an entry for each row."""
+        rows = len(self.count)
+        return jax.tree.map(lambda x: function(x) if x.shape[-1] == rows else x, self)
