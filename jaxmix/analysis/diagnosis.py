@@ -59,6 +59,8 @@ def _levels(fitted: Fitted) -> str:
     found = [
         f"{name} = {level}"
         for name, labels in fitted.labels.items()
-        for level in sorted(set(labels[separated]) - set(labels[~separated & (fitted.design.weight > 0)]))
+        for level in sorted(
+            set(labels[separated]) - set(labels[~separated & (fitted.design.weight > 0)])
+        )
     ]
     return f" (the level {quoted(found)})" if found else ""

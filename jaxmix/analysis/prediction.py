@@ -19,13 +19,17 @@ def linear_predictors(fitted: Fitted, data: Any) -> dict[str, np.ndarray]:
     linear = {}
     for part, (columns, offset) in predictors.items():
         linear[part] = np.full(len(complete), np.nan)
-        linear[part][complete] = np.where(known, fitted.estimate.model.coef[part] @ columns + offset, np.nan)
+        linear[part][complete] = np.where(
+            known, fitted.estimate.model.coef[part] @ columns + offset, np.nan
+        )
     return linear
 
 
 def _is_determined(fitted: Fitted, predictors: Predictors) -> np.ndarray:
     columns, offset = predictors["mean"]
-    known = fitted.estimate.identified["mean"].whole.determines(np.asarray(columns)) | (offset == -np.inf)
+    known = fitted.estimate.identified["mean"].whole.determines(np.asarray(columns)) | (
+        offset == -np.inf
+    )
     if not known.all():
         warn(
             f"The prediction is NaN in {np.sum(~known)} rows, which depend on an aliased coefficient: "

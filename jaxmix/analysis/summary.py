@@ -17,12 +17,18 @@ def summarize(fitted: Fitted) -> Report:
     title = f"{fitted.specification.family.title} regression"
     blocks = [_overview(fitted), _coefficients(fitted, "mean", "Log mean"), *_dispersion(fitted)]
     blocks += diagnosis.undetermined(fitted)
-    return Report.of(f"{title}: NOT CONVERGED", [failure, *blocks]) if failure else Report.of(title, blocks)
+    return (
+        Report.of(f"{title}: NOT CONVERGED", [failure, *blocks])
+        if failure
+        else Report.of(title, blocks)
+    )
 
 
 def _overview(fitted: Fitted) -> Table:
     specification, rows = fitted.specification, np.count_nonzero(fitted.design.weight)
-    observations = f"{fitted.nobs:,}" + (f", in {rows:,} weighted rows" if rows != fitted.nobs else "")
+    observations = f"{fitted.nobs:,}" + (
+        f", in {rows:,} weighted rows" if rows != fitted.nobs else ""
+    )
     if specification.left_out:
         observations += f" ({specification.left_out:,} more left out for missing values)"
     lines = {
@@ -38,10 +44,23 @@ def _overview(fitted: Fitted) -> Table:
 
 def _coefficients(fitted: Fitted, part: str, heading: str) -> Table:
     rows = [
-        (name, _number(estimate), _number(se), f"{z:.2f}", _p_value(p), _number(lower), _number(upper))
-        for name, estimate, se, z, p, lower, upper in inference.coefficient_table(fitted, part).itertuples()
+        (
+            name,
+            _number(estimate),
+            _number(se),
+            f"{z:.2f}",
+            _p_value(p),
+            _number(lower),
+            _number(upper),
+        )
+        for name, estimate, se, z, p, lower, upper in inference.coefficient_table(
+            fitted, part
+        ).itertuples()
     ]
-    return Table((heading, *HEADER), [[cell.replace("nan", "-") if i else cell for i, cell in enumerate(row)] for row in rows])
+    return Table(
+        (heading, *HEADER),
+        [[cell.replace("nan", "-") if i else cell for i, cell in enumerate(row)] for row in rows],
+    )
 
 
 def _dispersion(fitted: Fitted) -> list[str | Table]:

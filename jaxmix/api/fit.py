@@ -32,10 +32,14 @@ def fit(
         optimizer: Any Optax optimizer, in place of Newton's method.
     """
     if optimizer is not None and not isinstance(optimizer, optax.GradientTransformation):
-        raise TypeError(f"`optimizer` must be one of Optax's, such as `optax.adam(0.05)`, not {optimizer!r}.")
+        raise TypeError(
+            f"`optimizer` must be one of Optax's, such as `optax.adam(0.05)`, not {optimizer!r}."
+        )
     specification, design, labels = specify(formula, data, find_family(family), freq_weights)
     with jax.enable_x64(True):
-        fitted = Fitted(specification, design, labels, estimate(specification.family, design, optimizer))
+        fitted = Fitted(
+            specification, design, labels, estimate(specification.family, design, optimizer)
+        )
     for message in diagnosis.undetermined(fitted):
         warn(message, DataWarning)
     if failure := diagnosis.failure(fitted):

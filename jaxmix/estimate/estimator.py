@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import optax
 import scipy.linalg
@@ -45,13 +44,16 @@ def estimate(
     point, status, steps = _search(objective, optimizer)
 
     is_zero = status is Status.CONVERGED and _is_on_boundary(objective, point)
-    leaves, slope = jax.device_get(_leaves_and_slope(objective, point.params))
+    leaves, slope = point.leaves, point.slope
     if is_zero:
         leaves = np.where(objective.is_root, LOG_OF_ZERO, leaves)
     real = ~np.asarray(objective.is_padding)
     transform = scipy.linalg.block_diag(*transforms.values())
     jacobian = transform * slope[real]
-    flat, joint = transform @ leaves[real], jacobian @ point.covariance[np.ix_(real, real)] @ jacobian.T
+    flat, joint = (
+        transform @ leaves[real],
+        jacobian @ point.covariance[np.ix_(real, real)] @ jacobian.T,
+    )
     coef, covariance, start = {}, {}, 0
     for part, block in transforms.items():
         span = slice(start, start := start + len(block))
@@ -59,7 +61,9 @@ def estimate(
         covariance[part] = joint[span, span]
     model = CountRegression(family, coef)  # type: ignore[arg-type]
     shortfall = float(point.decrement) / 2
-    return Estimate(model, covariance, identified, is_zero, -float(point.value), status, steps, shortfall)
+    return Estimate(
+        model, covariance, identified, is_zero, -float(point.value), status, steps, shortfall
+    )
 
 
 def _search(objective: Objective, optimizer: optax.GradientTransformation | None) -> Search:
@@ -81,8 +85,3 @@ def _is_on_boundary(objective: Objective, point: Point) -> bool:
     is_root = np.asarray(objective.is_root)
     distance = point.params[is_root] ** 2 / np.diagonal(point.covariance)[is_root]
     return bool(np.any(distance <= 100 * max(point.decrement, point.tolerance)))
-
-
-@jax.jit
-def _leaves_and_slope(objective: Objective, params: jax.Array) -> tuple[jax.Array, jax.Array]:
-    return jax.jvp(objective.leaves, (params,), (jax.numpy.ones_like(params),))

@@ -31,7 +31,9 @@ class Identified(NamedTuple):
             return coef
         columns, offset = predictor.columns[:, self.separated], predictor.offset[self.separated]
         speed = self.direction @ columns
-        return coef + self.direction * np.max((FAR - np.sign(speed) * (coef @ columns + offset)) / abs(speed))
+        return coef + self.direction * np.max(
+            (FAR - np.sign(speed) * (coef @ columns + offset)) / abs(speed)
+        )
 
 
 def identify(design: Design) -> dict[str, Identified]:

@@ -26,6 +26,8 @@ class Objective(Protocol):
     @property
     def nobs(self) -> Array: ...
 
+    def leaves(self, params: Array) -> Array: ...
+
     def value(self, params: Array) -> Array: ...
 
     def expand(self, params: Array) -> Quadratic: ...
@@ -45,6 +47,8 @@ class Point(NamedTuple):
     """What is known at one value of the parameters."""
 
     params: np.ndarray
+    leaves: np.ndarray  # the model's, with their slopes in `params`
+    slope: np.ndarray
     value: float
     decrement: float
     is_convex: bool
@@ -114,5 +118,12 @@ def _step(
     inverse, is_convex = invert(hessian)
     covariance = inverse / objective.nobs
     decrement = total.gradient @ covariance @ total.gradient
-    point = Point(params, total.value, decrement, is_convex, covariance)  # type: ignore[arg-type]
+    point = Point(
+        params,
+        *jax.jvp(objective.leaves, (params,), (jax.numpy.ones_like(params),)),
+        total.value,
+        decrement,
+        is_convex,
+        covariance,
+    )  # type: ignore[arg-type]
     return point, optax.apply_updates(params, updates), state

@@ -42,7 +42,9 @@ class Objective(eqx.Module):
 
     def leaves(self, params: Array) -> Array:
         root = jnp.where(self.is_root, params, 1)
-        return jnp.where(self.is_root, jnp.log(self.unit * jnp.sinh(root) ** 2 + ROOT_FLOOR), params)
+        return jnp.where(
+            self.is_root, jnp.log(self.unit * jnp.sinh(root) ** 2 + ROOT_FLOOR), params
+        )
 
     def model(self, leaves: Array) -> CountRegression:
         zeros = {part: jnp.zeros(len(x.columns)) for part, x in self.design.predictors.items()}
@@ -55,7 +57,9 @@ class Objective(eqx.Module):
         leaves, (slope, bend) = self.leaves(params), _two_derivatives(self.leaves, params)
         value, gradient, hessian = independent.expand(self.model(leaves), self.design)
         diagonal = jnp.where(self.is_padding, self.nobs, -gradient * bend)
-        return Quadratic(-value, -gradient * slope, jnp.diag(diagonal) - slope[:, None] * hessian * slope)
+        return Quadratic(
+            -value, -gradient * slope, jnp.diag(diagonal) - slope[:, None] * hessian * slope
+        )
 
 
 def build_objective(family: Family, design: Design, transforms: dict[str, np.ndarray]) -> Objective:

@@ -36,7 +36,9 @@ class Encoder(NamedTuple):
 
 def learn(terms: Terms, frame: pd.DataFrame, weight: np.ndarray) -> tuple[Encoder, Predictor]:
     encoder, predictor = _encode(terms.fixed, tuple(map(alone, terms.offsets)), frame)
-    if (weight == 1).all() or not any(any(spec.transform_state.values()) for spec in (encoder.fixed, *encoder.offsets)):
+    if (weight == 1).all() or not any(
+        any(spec.transform_state.values()) for spec in (encoder.fixed, *encoder.offsets)
+    ):
         return encoder, predictor
     # A centre, a scale or a knot must be that of the repeated rows.
     if weight.sum() > MAX_REPEATED_ROWS:
@@ -71,7 +73,9 @@ def _encode(
     return Encoder(spec, tuple(offset_specs)), Predictor(columns, total)
 
 
-def _materialize(terms: SimpleFormula | ModelSpec, frame: pd.DataFrame) -> tuple[ModelSpec, np.ndarray]:
+def _materialize(
+    terms: SimpleFormula | ModelSpec, frame: pd.DataFrame
+) -> tuple[ModelSpec, np.ndarray]:
     spec = ModelSpec.from_spec(terms, na_action="ignore", output="pandas")
     table = _for_formulaic(spec, frame)
     try:

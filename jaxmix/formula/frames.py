@@ -63,7 +63,9 @@ def _from_mapping(data: Mapping, names: list[str]) -> pd.DataFrame:
 def _from_series(series: nw.Series) -> Any:
     if series.dtype == nw.Enum:
         return pd.Categorical(series.to_list(), series.cat.get_categories().to_list())
-    return series.cast(nw.String).to_numpy() if series.dtype == nw.Categorical else series.to_numpy()
+    return (
+        series.cast(nw.String).to_numpy() if series.dtype == nw.Categorical else series.to_numpy()
+    )
 
 
 def _plain(name: str, column: pd.Series) -> Any:

@@ -56,9 +56,13 @@ def specify(
     encoder, predictor = learn(terms, frame, weight)
     weight = _without_unexposed(weight, count, predictor, frame)
     if not np.any(count):
-        raise ValueError(f"`{response}` is 0 in every row, so its mean is 0 and there is nothing to fit.")
+        raise ValueError(
+            f"`{response}` is 0 in every row, so its mean is 0 and there is nothing to fit."
+        )
     design = Design(count, weight, _with_shared_parts(family, {"mean": predictor}))
-    specification = Specification(formula, family, {"mean": encoder}, columns, len(given) - len(complete))
+    specification = Specification(
+        formula, family, {"mean": encoder}, columns, len(given) - len(complete)
+    )
     return specification, design, frame[encoder.label_columns(list(frame))]
 
 
@@ -72,12 +76,17 @@ def _complete_rows(frame: pd.DataFrame) -> pd.DataFrame:
         tally = ", ".join(f"{n} in `{name}`" for name, n in missing.sum().items() if n)
         if incomplete.all():
             raise ValueError(f"Every row has a missing value: {tally}.")
-        warn(f"Left out {incomplete.sum()} of {len(frame)} rows for missing values: {tally}.", DataWarning)
+        warn(
+            f"Left out {incomplete.sum()} of {len(frame)} rows for missing values: {tally}.",
+            DataWarning,
+        )
         return frame[~incomplete]
     return frame
 
 
-def _weighted_rows(frame: pd.DataFrame, freq_weights: str | None) -> tuple[pd.DataFrame, np.ndarray]:
+def _weighted_rows(
+    frame: pd.DataFrame, freq_weights: str | None
+) -> tuple[pd.DataFrame, np.ndarray]:
     """The rows with a weight above 0, and their weights."""
     weight = np.ones(len(frame))
     if freq_weights and len(frame):

@@ -30,12 +30,18 @@ class Terms(NamedTuple):
 def parse_model(formula: str, available: list[str]) -> tuple[Factor, Terms]:
     """The response and the right-hand side."""
     parsed = _parse(formula, available)
-    sides = (parsed.lhs, parsed.rhs) if isinstance(parsed, StructuredFormula) and "lhs" in parsed else ()
+    sides = (
+        (parsed.lhs, parsed.rhs)
+        if isinstance(parsed, StructuredFormula) and "lhs" in parsed
+        else ()
+    )
     if not sides or not all(isinstance(side, SimpleFormula) for side in sides):
         raise ValueError(f"The formula must have the form `count ~ terms`, but is `{formula}`.")
     responses = [factor for term in sides[0] for factor in term.factors]
     if len(responses) != 1:
-        raise ValueError(f"The formula needs one response. For a sum, write `I(a + b)`: `{formula}`.")
+        raise ValueError(
+            f"The formula needs one response. For a sum, write `I(a + b)`: `{formula}`."
+        )
     return responses[0], _split_offsets(sides[1])
 
 
@@ -54,7 +60,9 @@ def needed_columns(factors: Iterable[Factor], available: list[str]) -> list[str]
 
 def _parse(formula: str, available: list[str]) -> Formula:
     if not isinstance(formula, str):
-        raise TypeError(f"A formula must be a string, such as 'y ~ x', not {type(formula).__name__}.")
+        raise TypeError(
+            f"A formula must be a string, such as 'y ~ x', not {type(formula).__name__}."
+        )
     try:
         return Formula.from_spec(formula, context={"__formulaic_variables_available__": available})
     except (FormulaicError, SyntaxError) as error:

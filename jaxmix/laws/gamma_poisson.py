@@ -10,12 +10,12 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 from jaxtyping import PRNGKeyArray
 
 from jaxmix.laws.arguments import POSITIVE, Given, Range, as_floats, check, logarithm
 from jaxmix.laws.mixture import PoissonMixture, mixture_logpmf
+from jaxmix.numerics.autodiff import chain, stored
 from jaxmix.numerics.poisson import half_deviance, log_peak
 from jaxmix.numerics.positive import Positive
 from jaxmix.numerics.special import log, log1p_remainder, stirling_remainder
@@ -110,41 +110,35 @@ def _is_negligible(dispersion: Positive) -> Array:
 
 
 @jax.custom_jvp
-@jax.jit
 def _logpmf(count: Array, mean: Positive, dispersion: Array) -> Array:
-    clipped, log_cut = mean.clip()
-    gap, ratio, remainder = _deviance_parts(count, mean, dispersion)
-    deviance = half_deviance(count, gap, clipped * ratio) + gap * (gap * dispersion * remainder)
-    # Where the mean was clipped, the log-pmf is a straight line in its logarithm.
-    line = jnp.where(log_cut > 0, -log_cut / dispersion, count * log_cut)
-    return log_peak(count) + _flattening(count, dispersion) - deviance + line
+    return _from_poisson_peak(count, mean, dispersion)[0] + _flattening(count, dispersion)
 
 
 @functools.partial(_logpmf.defjvp, symbolic_zeros=True)
 def _logpmf_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    count, mean, dispersion = primals
-    _, d_mean, d_dispersion = tangents
-    gap, _, remainder = _deviance_parts(count, mean, dispersion)
-    tangent = jnp.zeros_like(gap)
-    if not isinstance(d_mean.log, SymbolicZero):
-        tangent -= gap * d_mean.log
-    if not isinstance(d_dispersion, SymbolicZero):
-        flatten = functools.partial(_flattening, count)
-        _, slope = jax.jvp(flatten, (dispersion,), (jnp.ones_like(dispersion),))
-        log_cut = mean.clip()[1]
-        line = jnp.maximum(log_cut, 0) / jnp.where(log_cut > 0, dispersion, 1) ** 2
-        tangent += (slope + gap * (gap * remainder) + line) * d_dispersion
-    return _logpmf(count, mean, dispersion), tangent
+    count, _, dispersion = primals
+    value, by_log_mean, by_dispersion = _from_poisson_peak(*primals)
+    flatten = functools.partial(_flattening, count)
+    flattening, slope = jax.jvp(flatten, (dispersion,), (jnp.ones_like(dispersion),))
+    slopes = [by_log_mean, stored(by_dispersion + slope)]
+    return value + flattening, chain(slopes, [tangents[1].log, tangents[2]])
 
 
 @jax.jit
-def _deviance_parts(count: Array, mean: Positive, dispersion: Array) -> tuple[Array, Array, Array]:
-    """t = (m - k)/(1 + md), 1 - td and ψ(-td), for the count k, mean m and dispersion d."""
+def _from_poisson_peak(
+    count: Array, mean: Positive, dispersion: Array
+) -> tuple[Array, Array, Array]:
+    """The Poisson's peak less the deviance, and its slopes in the log mean and the dispersion."""
     clipped, log_cut = mean.clip()
-    bounded = jnp.where(log_cut > 0, clipped, mean.value)
+    overflows = log_cut > 0
+    bounded = jnp.where(overflows, clipped, mean.value)
     shrink = 1 / (1 + bounded * dispersion)
     gap, ratio = (bounded - count) * shrink, (1 + count * dispersion) * shrink
-    return gap, ratio, log1p_remainder(-gap * dispersion, ratio)
+    excess = gap * log1p_remainder(-gap * dispersion, ratio)
+    deviance = half_deviance(count, gap, clipped * ratio) + gap * (dispersion * excess)
+    # Where the mean was clipped, the log-pmf is a straight line in its logarithm.
+    line = log_cut * jnp.where(overflows, -gap, count)
+    return log_peak(count) - deviance + line, -gap, gap * (excess - jnp.where(overflows, line, 0))
 
 
 @jax.jit

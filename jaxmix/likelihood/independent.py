@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
 from jaxmix.likelihood.rows import row_derivatives
 from jaxmix.model.design import Design
 from jaxmix.model.regression import CountRegression
+from jaxmix.numerics.autodiff import stored
 
 CHUNK_ROWS = 2**14  # a chunk's weighted copy of the columns stays in the cache
 
@@ -46,16 +48,16 @@ def _expand_chunk(model: CountRegression, design: Design) -> Quadratic:
         lambda linear: model.family.law(linear).log_prob(design.count),
         model.linear(design.predictors),
     )
-    columns = {
-        part: jnp.broadcast_to(predictor.columns, (len(predictor.columns), len(design.count)))
-        for part, predictor in sorted(design.predictors.items())
-    }
-    blocks = {}
-    for (a, b), curvature in curvatures.items():
-        blocks[a, b] = (columns[a] * (design.weight * curvature)) @ columns[b].T
-        blocks[b, a] = blocks[a, b].T
-    return Quadratic(
-        design.weight @ value,
-        jnp.concatenate([columns[part] @ (design.weight * slopes[part]) for part in columns]),
-        jnp.block([[blocks[a, b] for b in columns] for a in columns]),
-    )
+    weighted = jax.tree.map(lambda x: stored(design.weight * x), (slopes, curvatures))
+    columns = {part: design.predictors[part].columns for part in sorted(design.predictors)}
+    gradient = [_cross(columns[part], weighted[0][part], np.ones((1, 1)))[:, 0] for part in columns]
+    upper = {(a, b): _cross(columns[a], x, columns[b]) for (a, b), x in weighted[1].items()}
+    blocks = [[upper[a, b] if a <= b else upper[b, a].T for b in columns] for a in columns]
+    return Quadratic(design.weight @ value, jnp.concatenate(gradient), jnp.block(blocks))
+
+
+def _cross(left: Array, weight: Array, right: Array) -> Array:
+    """left diag(weight) rightᵀ, where a side that all rows share has just one row."""
+    if right.shape[1] == 1:
+        return right.T * (left @ weight[:, None] if left.shape[1] > 1 else left * weight.sum())
+    return _cross(right, weight, left).T if left.shape[1] == 1 else (left * weight) @ right.T

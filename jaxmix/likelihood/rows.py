@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-import jax
-import jax.numpy as jnp
 from jax import Array
+
+from jaxmix.numerics.autodiff import diagonal_jacobian
 
 Linear = dict[str, Array]
 
@@ -13,16 +13,13 @@ def row_derivatives(
     function: Callable[[Linear], Array], linear: Linear
 ) -> tuple[Array, Linear, dict[tuple[str, str], Array]]:
     """An elementwise function's value, slopes and second derivatives, the last for each pair once."""
-
-    def along(part: str, function: Callable, linear: Linear) -> tuple:
-        # One part at a time, so that a kernel can skip the slopes in the others.
-        vary = lambda x: function(linear | {part: x})  # noqa: E731
-        return jax.jvp(vary, (linear[part],), (jnp.ones_like(linear[part]),))
-
     parts = sorted(linear)
-    slopes, curvatures = {}, {}
-    for i, first in enumerate(parts):
-        for second in parts[i:]:
-            inner = lambda linear, first=first: along(first, function, linear)  # noqa: E731
-            (value, slopes[first]), (_, curvatures[first, second]) = along(second, inner, linear)
-    return value, slopes, curvatures
+
+    def with_slopes(function: Callable, linear: Linear) -> tuple:
+        value, slopes = diagonal_jacobian(
+            lambda *values: function(dict(zip(parts, values, strict=True))), *map(linear.get, parts)
+        )
+        return value, dict(zip(parts, slopes, strict=True))
+
+    (value, slopes), second = with_slopes(lambda linear: with_slopes(function, linear), linear)
+    return value, slopes, {(a, b): second[a][1][b] for a in parts for b in parts if a <= b}

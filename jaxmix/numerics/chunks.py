@@ -14,6 +14,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
+from jaxmix.numerics.autodiff import chain, diagonal_jacobian
+
 CPU_CHUNK = 2**16  # large enough for XLA to share among threads
 ACCELERATOR_CHUNK = 2**24
 
@@ -75,13 +77,11 @@ def _map_jvp(function: Callable[..., Any], size: int, arrays: tuple, tangents: t
             replaced = dict(zip(moving, moved, strict=True))
             return function(*(replaced.get(i, array) for i, array in enumerate(chunk)))
 
-        value, push = jax.linearize(vary, *(chunk[i] for i in moving))
-        return value, [push(*(jnp.full_like(chunk[j], i == j) for j in moving)) for i in moving]
+        return diagonal_jacobian(vary, *(chunk[i] for i in moving))
 
     def combine(*slopes: Array) -> Array:
         own_axes = (..., *[None] * (slopes[0].ndim - rank))
-        terms = [slope * tangents[i][own_axes] for i, slope in zip(moving, slopes, strict=True)]
-        return sum(terms[1:], terms[0])
+        return chain(slopes, [tangents[i][own_axes] for i in moving])
 
     value, slopes = _map(with_slopes, size, *arrays)
     return value, jax.tree.map(combine, *slopes)

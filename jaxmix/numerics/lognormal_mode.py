@@ -6,8 +6,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.custom_derivatives import SymbolicZero
 
+from jaxmix.numerics.autodiff import chain, stored
 from jaxmix.numerics.special import exp_remainder, lambert_w_guess
 
 
@@ -45,22 +45,17 @@ def find_mode(count: Array, offset: Array, variance: Array) -> Mode:
     half_deviance += step * (0.5 * growth - residual)
     residual -= growth
     drop = half_deviance + 0.5 * variance * residual * residual
-    return Mode(log_ratio + step, rate + growth, residual, drop)
+    return Mode(log_ratio + step, stored(rate + growth), stored(residual), drop)
 
 
 @functools.partial(find_mode.defjvp, symbolic_zeros=True)
 def _find_mode_jvp(primals: tuple, tangents: tuple) -> tuple[Mode, Mode]:
     mode = find_mode(*primals)
     variance = primals[2]
-    _, d_offset, d_variance = tangents
     # By the implicit function theorem for the mode, and the envelope theorem for its drop.
-    push = d_drop = jnp.zeros_like(mode.rate)
-    if not isinstance(d_offset, SymbolicZero):
-        push, d_drop = push + d_offset, d_drop - mode.residual * d_offset
-    if not isinstance(d_variance, SymbolicZero):
-        pull = mode.residual * d_variance
-        push, d_drop = push + pull, d_drop - 0.5 * mode.residual * pull
-    d_log_ratio = push / (1 + variance * mode.rate)
+    damping = 1 / (1 + variance * mode.rate)
+    d_log_ratio = chain([damping, damping * mode.residual], tangents[1:])
+    d_drop = chain([-mode.residual, -0.5 * mode.residual**2], tangents[1:])
     d_rate = mode.rate * d_log_ratio
     return mode, Mode(d_log_ratio, d_rate, -d_rate, d_drop)
 

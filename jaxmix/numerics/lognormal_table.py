@@ -14,7 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmix.numerics.piecewise import Axis, PiecewisePolynomial
+from jaxmix.numerics.autodiff import chain, stored
+from jaxmix.numerics.piecewise import Axis, Partials, PiecewisePolynomial
 from jaxmix.numerics.special import log, log1p_remainder
 
 MAX_SCALE = 31  # the dispersion overflows float64 from a scale of 26.7
@@ -31,20 +32,35 @@ def _table(dtype: str) -> PiecewisePolynomial:
     return PiecewisePolynomial.from_chebyshev(LOG_W_AXIS, VARIANCE_AXIS, series, DEGREE[dtype])
 
 
-@jax.jit
+@jax.custom_jvp
 def width_penalty(rate: Array, log_rate: Array, variance: Array) -> Array:
     """D, given λ, log λ and s. It is NaN past the largest scale."""
-    low, high = LOG_W_AXIS.edges[[0, -1]].tolist()
+    return _evaluate(rate, log_rate, variance, 0)[0]
+
+
+@functools.partial(width_penalty.defjvp, symbolic_zeros=True)
+def _width_penalty_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    rate, _, variance = primals
+    penalty, scaled_rate, h = _evaluate(*primals, 1)
+    laplace = 0.5 * scaled_rate / (1 + variance * rate)
+    by_log_rate = variance * (laplace + penalty * h[1, 0])
+    by_variance = laplace + penalty * (h[0, 0] + h[1, 0] + variance * h[0, 1])
+    return penalty, chain([stored(by_log_rate), stored(by_variance)], tangents[1:])
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _evaluate(
+    rate: Array, log_rate: Array, variance: Array, order: int
+) -> tuple[Array, Array, Partials]:
+    """D; λ exp(sH), which can matter where λ alone underflows; and H with its derivatives."""
     # A variance this small leaves exp(sH) at 1, and would overflow the slope of its logarithm.
     floor = float(jnp.finfo(variance.dtype).eps) ** 2
-    log_w = log_rate + jnp.log(jnp.where(variance < floor, floor, variance))
-    correction = _table(rate.dtype.name)(jnp.clip(log_w, low, high), variance)
-    # λ exp(sH) counts even where λ alone underflows, so the two share one exp.
-    scaled = 0.5 * variance * jnp.exp(log_rate + variance * correction)
-    return scaled * _log1p_ratio(variance * rate) * jnp.where(variance > MAX_SCALE**2, jnp.nan, 1)
-
-
-def _log1p_ratio(w: Array) -> Array:
-    small = w < 1
-    large = jnp.where(small, 1, w)
-    return jnp.where(small, 1 - w * log1p_remainder(w, 1 + w), log(1 + w) / large)
+    log_w = stored(log_rate + jnp.log(variance + floor))
+    h = _table(variance.dtype.name).partials(log_w, variance, order)
+    in_range = variance * jnp.where(variance > MAX_SCALE**2, jnp.nan, 1)
+    scaled_rate = jnp.exp(log_rate + in_range * h[0, 0])
+    w = variance * rate
+    log1p_ratio = jnp.where(
+        w < 1, 1 - w * log1p_remainder(w, 1 + w), log(1 + w) / jnp.where(w < 1, 1, w)
+    )
+    return 0.5 * variance * scaled_rate * log1p_ratio, scaled_rate, h

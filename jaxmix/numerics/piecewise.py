@@ -2,20 +2,24 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Float, Int
 from numpy.polynomial import chebyshev, polynomial
 
+from jaxmix.numerics.autodiff import chain, stored
 from jaxmix.numerics.special import horner
 
 FLOAT32_MANTISSA_BITS = 23
 SAMPLES_PER_CELL = 12
+
+# Keyed by the order in x and the order in y.
+Partials = dict[tuple[int, int], Array]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,23 +41,21 @@ class Axis:
         octave, within = np.divmod(abs(number), 2**self.bits)
         return np.sign(number) * self.unit * (2.0**octave * (1 + within / 2**self.bits) - 1)
 
-    def locate(self, x: Float[Array, "*batch"]) -> tuple[Int[Array, "*batch"], Array, Array]:
-        """The cell of `x`, its distance from that cell's centre, and the cell's width."""
+    def locate(self, x: Float[Array, "*batch"]) -> tuple[Int[Array, "*batch"], Array]:
+        """The cell of `x`, and its distance from that cell's centre."""
         dropped = FLOAT32_MANTISSA_BITS - self.bits
         first = int(np.float32(self.unit).view(np.int32)) >> dropped
         below, above = self.octaves_below << self.bits, self.octaves_above << self.bits
+        x = jnp.clip(x, *self.edges[[0, -1]].tolist())
         negative = x < 0
         raw = lax.bitcast_convert_type((abs(x) + self.unit).astype(jnp.float32), jnp.int32)
         # The clip keeps the outer edges, and NaN, inside the table.
         last = lax.select(negative, jnp.full_like(raw, below - 1), jnp.full_like(raw, above - 1))
         outward = jnp.clip((raw >> dropped) - first, 0, last)
-        inner, outer = (
-            lax.bitcast_convert_type(edge << dropped, jnp.float32).astype(x.dtype)
-            for edge in (first + outward, first + outward + 1)
-        )
-        centre = 0.5 * (inner + outer) - self.unit
+        centre_bits = ((first + outward) << dropped) + (1 << (dropped - 1))
+        centre = lax.bitcast_convert_type(centre_bits, jnp.float32).astype(x.dtype) - self.unit
         cell = jnp.where(negative, below - 1 - outward, below + outward)
-        return cell, x - jnp.where(negative, -centre, centre), outer - inner
+        return cell, x - jnp.where(negative, -centre, centre)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -82,19 +84,12 @@ class PiecewisePolynomial:
         powers = np.einsum("ia,jb,abxy->ijxy", change, change, kept, optimize=True)
         return cls(x_axis, y_axis, powers * x_scale[:, None, :, None] * y_scale[:, None, :])
 
-    @functools.cached_property
-    def partials(self) -> tuple["PiecewisePolynomial", ...]:
-        """The derivatives in x and in y.
+    def partials(self, x: Array, y: Array, order: int) -> Partials:
+        """The value and its derivatives up to this total order.
 
-        Each is a table of its own: XLA writes to memory every lookup that two results share.
+        Outside the grid they are those at its nearest edge.
         """
-        size = max(len(self.powers) - 1, 1)
-        derivatives = (polynomial.polyder(self.powers, axis=axis)[:size, :size] for axis in (0, 1))
-        return tuple(dataclasses.replace(self, powers=powers) for powers in derivatives)
-
-    def __call__(self, x: Array, y: Array) -> Array:
-        """The value at points inside the grid."""
-        return _evaluate(self, x, y)
+        return _evaluate(self, order, x, y)
 
 
 def chebyshev_series(
@@ -111,30 +106,38 @@ def chebyshev_series(
     return np.einsum("ia,jb,byax->ijxy", solve, solve, values, optimize=True)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-@functools.partial(jax.jit, static_argnums=0)
-def _evaluate(table: PiecewisePolynomial, x: Array, y: Array) -> Array:
-    x_cell, x_offset, x_width = table.x_axis.locate(x)
-    y_cell, y_offset, _ = table.y_axis.locate(y)
-    size, _, _, y_cells = table.powers.shape
-    index = (x_cell * y_cells + y_cell)[..., None]
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _evaluate(table: PiecewisePolynomial, order: int, x: Array, y: Array) -> Partials:
+    x_cell, x_offset = table.x_axis.locate(x)
+    y_cell, y_offset = table.y_axis.locate(y)
+    cell = (x_cell * table.powers.shape[-1] + y_cell)[..., None]
     one_element = lax.GatherDimensionNumbers((), (0,), (0,))
 
-    def coefficient(i: int, j: int) -> Array:
-        column = (table.powers[i, j] * np.diff(table.x_axis.edges)[:, None]).ravel().astype(x.dtype)
-        return lax.gather(column, index, one_element, (1,), mode="promise_in_bounds")
+    def partial(in_x: int, in_y: int) -> Array:
+        # Each derivative has an array of its own: XLA would store every lookup that two share.
+        powers = polynomial.polyder(polynomial.polyder(table.powers, in_x, axis=0), in_y, axis=1)
+        size = max(len(table.powers) - in_x - in_y, 1)
+        used = [powers[i, j] for i in range(size) for j in range(size - i)]
+        flat, start = jnp.asarray(np.stack(used, axis=-1).ravel(), x.dtype), cell * len(used)
+        lookups = (
+            lax.gather(
+                flat, lax.add(start, np.int32(n)), one_element, (1,), mode="promise_in_bounds"
+            )
+            for n in range(len(used))
+        )
+        rows = [horner(list(itertools.islice(lookups, size - i)), y_offset) for i in range(size)]
+        return stored(horner(rows, x_offset))
 
-    rows = [horner([coefficient(i, j) for j in range(size - i)], y_offset) for i in range(size)]
-    # XLA never repeats a division, so ending on one keeps all the lookups in a single loop.
-    # Otherwise it copies the sum into each of its users and stores every lookup: 5 times slower.
-    return horner(rows, x_offset) / x_width
+    return {(i, j): partial(i, j) for i in range(order + 1) for j in range(order + 1 - i)}
 
 
 @functools.partial(_evaluate.defjvp, symbolic_zeros=True)
-def _evaluate_jvp(table: PiecewisePolynomial, point: tuple, tangents: tuple) -> tuple[Array, Array]:
-    terms = [
-        partial(*point) * tangent
-        for partial, tangent in zip(table.partials, tangents, strict=True)
-        if not isinstance(tangent, SymbolicZero)
-    ]
-    return table(*point), sum(terms[1:], terms[0])
+def _evaluate_jvp(
+    table: PiecewisePolynomial, order: int, point: tuple, tangents: tuple
+) -> tuple[Partials, Partials]:
+    higher = _evaluate(table, order + 1, *point)
+    values = {(i, j): value for (i, j), value in higher.items() if i + j <= order}
+    return values, {
+        (i, j): chain([higher[i + 1, j], higher[i, j + 1]], tangents) for i, j in values
+    }

@@ -1,5 +1,6 @@
 """The remainders of log, exp and Stirling's formula, free of cancellation."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -66,6 +67,18 @@ def horner(coefficients: Sequence[ArrayLike], x: Array) -> Array:
     return total
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
+    """`horner` for fixed coefficients. Its derivative is a third as long as autodiff's would be."""
+    return jnp.broadcast_to(horner(coefficients, x), x.shape)
+
+
+@polynomial.defjvp
+def _polynomial_jvp(coefficients: tuple, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    derivative = tuple(power * c for power, c in enumerate(coefficients))[1:] or (0.0,)
+    return polynomial(coefficients, *primals), polynomial(derivative, *primals) * tangents[0]
+
+
 @jax.jit
 def log1p_remainder(x: Array, one_plus_x: Array) -> Array:
     """(x - log(1 + x)) / x², which is 1/2 at 0.
@@ -76,7 +89,7 @@ def log1p_remainder(x: Array, one_plus_x: Array) -> Array:
     inverse = 1 / jnp.where(near, 2 + x, x)
     # log(1 + x) = 2 atanh(y), whose series in y² is short.
     y = x * inverse
-    series = 1 - 2 * y * inverse * horner(ATANH_SERIES[x.dtype.name], y * y)
+    series = 1 - 2 * y * inverse * polynomial(ATANH_SERIES[x.dtype.name], y * y)
     return inverse * jnp.where(near, series, 1 - log(one_plus_x) * inverse)
 
 
@@ -85,7 +98,7 @@ def exp_remainder(x: Array) -> Array:
     """exp(x) - 1 - x, for real or complex x."""
     near = abs(x) < SERIES_RADIUS
     small = jnp.where(near, x, 0)
-    series = small * small * horner(EXP_SERIES[x.real.dtype.name], small)
+    series = small * small * polynomial(EXP_SERIES[x.real.dtype.name], small)
     return jnp.where(near, series, jnp.exp(x) - 1 - x)
 
 
@@ -93,7 +106,7 @@ def exp_remainder(x: Array) -> Array:
 def stirling_remainder(inverse: Array) -> Array:
     """log Γ(x) - (x - ½) log x + x - ½ log 2π for x ≥ 1, given 1/x so that x may be infinite."""
     position = (3 * inverse - 1) / (1 + inverse)
-    return inverse * horner(STIRLING_POLYNOMIAL[inverse.dtype.name], position)
+    return inverse * polynomial(STIRLING_POLYNOMIAL[inverse.dtype.name], position)
 
 
 def lambert_w_guess(log1p_x: Array) -> Array:
@@ -112,7 +125,9 @@ def log(x: Array) -> Array:
     exponent = (bits - np.sqrt(0.5).view(np.int64)) >> 52
     mantissa = lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64)
     y = (mantissa - 1) / (mantissa + 1)
-    value = exponent * math.log(2) + 2 * y * (1 + y * y * horner(ATANH_SERIES["float64"], y * y))
+    value = exponent * math.log(2) + 2 * y * (
+        1 + y * y * polynomial(ATANH_SERIES["float64"], y * y)
+    )
     return jnp.where(x == 0, -jnp.inf, jnp.where(x < jnp.inf, value, x))
 
 

@@ -1,0 +1,26 @@
+"""Print each of jaxmix's times beside its peer's. docs/speed.md says how to install the peers."""
+
+import argparse
+import os
+import platform
+import sys
+
+import jax
+
+from benchmarks import fits, kernels, moments
+
+SUITES = {"kernels": kernels, "moments": moments, "fits": fits}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
+parser.add_argument("--seed", type=int, default=1, help="of the data; the code was tuned on 0")
+parser.add_argument("--peers", default=sys.executable, help="a Python that has the peers")
+parser.add_argument("--rscript", default="Rscript", help="an Rscript that has glmmTMB and jsonlite")
+options = parser.parse_args()
+
+device = jax.devices()[0].device_kind
+print(
+    f"JAX {jax.__version__} on {device}, {os.cpu_count()} {platform.machine()} cores, seed {options.seed}"
+)
+for name in options.only:
+    SUITES[name].run(options)

@@ -1,0 +1,47 @@
+"""Timing several calls fairly, and printing the result."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+
+
+class Timing(NamedTuple):
+    first: float
+    warm: float
+
+
+def race(calls: Sequence[Callable[[], Any]], seconds: float = 1.0, rounds: int = 5) -> list[Timing]:
+    """Each call's first and best time. They take turns, so that a slow spell hits them all."""
+    first = [_time(call) for call in calls]
+    best, deadline, done = list(first), time.perf_counter() + seconds, 0
+    while done < rounds or time.perf_counter() < deadline:
+        best = [min(least, _time(call)) for least, call in zip(best, calls, strict=True)]
+        done += 1
+    return [Timing(*pair) for pair in zip(first, best, strict=True)]
+
+
+def _time(call: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    jax.block_until_ready(call())
+    return time.perf_counter() - start
+
+
+def duration(seconds: float) -> str:
+    size, unit = (
+        (1, "s") if seconds >= 0.9995 else (1e3, "ms") if seconds >= 9.995e-4 else (1e6, "µs")
+    )
+    return f"{seconds * size:.3g} {unit}"
+
+
+def versus(ours: float, theirs: float) -> str:
+    """Our time, and how many times as fast as the peer that is."""
+    return f"{duration(ours)} ({theirs / ours:.1f}x)"
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """In Markdown, each row as soon as it is measured."""
+    print(f"\n## {title}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)

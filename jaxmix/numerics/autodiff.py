@@ -1,0 +1,33 @@
+"""Derivatives of elementwise functions, in the forms that XLA compiles well."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+
+
+def diagonal_jacobian(function: Callable[..., Any], *args: Array) -> tuple[Any, list[Any]]:
+    """An elementwise function's value, and its slope in each argument, from one evaluation."""
+    # Separate calls of `jax.jvp` would each repeat the value, and inside a loop XLA keeps them all.
+    value, push = jax.linearize(function, *args)
+    units = ([jnp.full_like(x, i == j) for j, x in enumerate(args)] for i in range(len(args)))
+    return value, [push(*unit) for unit in units]
+
+
+def chain(slopes: Sequence[Array], tangents: Sequence[Any]) -> Array:
+    """The chain rule. A slope whose tangent is a symbolic zero is never used, so never computed."""
+    pairs = zip(slopes, tangents, strict=True)
+    terms = [slope * tangent for slope, tangent in pairs if not isinstance(tangent, SymbolicZero)]
+    return sum(terms[1:], terms[0]) if terms else jnp.zeros_like(slopes[0])
+
+
+def stored(x: Array) -> Array:
+    """`x`, computed once and kept in memory, as are its derivatives.
+
+    On a CPU, XLA copies a chain of cheap operations into every loop that reads it, however long the
+    chain, and drops `optimization_barrier` before it does so. But it never repeats a division.
+    """
+    return x / jax.lax.stop_gradient(jnp.where(jnp.isnan(x), x, 1))
