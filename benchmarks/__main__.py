@@ -2,14 +2,14 @@
 
 import argparse
 import os
-import platform
 import sys
 
 import jax
 
 from benchmarks import fits, kernels, moments
 
-SUITES = {"kernels": kernels, "moments": moments, "fits": fits}
+# Fits go first: a child process inherits its parent's peak memory.
+SUITES = {"fits": fits, "kernels": kernels, "moments": moments}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
@@ -19,8 +19,6 @@ parser.add_argument("--rscript", default="Rscript", help="an Rscript that has gl
 options = parser.parse_args()
 
 device = jax.devices()[0].device_kind
-print(
-    f"JAX {jax.__version__} on {device}, {os.cpu_count()} {platform.machine()} cores, seed {options.seed}"
-)
+print(f"JAX {jax.__version__} on {device}, {os.cpu_count()} cores, seed {options.seed}")
 for name in options.only:
     SUITES[name].run(options)

@@ -26,26 +26,33 @@ class Basis(NamedTuple):
         return ~(abs(self.null_space.T @ columns) > np.sqrt(ALIAS_TOLERANCE) * scale).any(axis=0)
 
 
-def find_basis(columns: Float[np.ndarray, "columns rows"], weight: np.ndarray) -> Basis:
+def triangular_factor(
+    columns: Float[np.ndarray, "columns rows"], weight: Float[np.ndarray, " rows"]
+) -> Float[np.ndarray, "_ columns"]:
+    """R of the weighted rows' QR factorization. XᵀX would square the condition number.
+
+    The factors of separate rows, stacked, serve as the factor of them all.
+    """
+    block = max(BLOCK_ROWS, 8 * len(columns))
+    used, root = np.flatnonzero(weight), np.sqrt(weight)
+    blocks = (used[start : start + block] for start in range(0, len(used), block))
+    factors = [_qr((columns.take(rows, axis=1) * root[rows]).T) for rows in blocks]
+    return _qr(np.concatenate([np.zeros((1, len(columns))), *factors]))
+
+
+def find_basis(factor: Float[np.ndarray, "_ columns"]) -> Basis:
     """Of columns that depend on each other, the later ones are aliased, as in R."""
-    factor = _triangular_factor(columns, np.sqrt(weight / weight.sum()))
     size = np.linalg.norm(factor, axis=0)
     aliased = _find_aliased(factor / np.where(size > 0, size, 1))
     orthonormal, triangle = np.linalg.qr(factor[:, ~aliased])
-    transform = np.zeros((len(columns), len(triangle)))
+    transform = np.zeros((len(size), len(triangle)))
     transform[~aliased] = scipy.linalg.solve_triangular(triangle, np.eye(len(triangle)))
-    null_space = np.eye(len(columns))[:, aliased] - transform @ orthonormal.T @ factor[:, aliased]
+    null_space = np.eye(len(size))[:, aliased] - transform @ orthonormal.T @ factor[:, aliased]
     return Basis(transform, aliased, null_space, size)
 
 
-def _triangular_factor(columns: np.ndarray, root_weight: np.ndarray) -> np.ndarray:
-    """R of the weighted rows' QR factorization. XᵀX would square the condition number."""
-    block = max(BLOCK_ROWS, 8 * len(columns))
-    factors = [
-        np.linalg.qr((columns[:, i : i + block] * root_weight[i : i + block]).T, mode="r")
-        for i in range(0, len(root_weight), block)
-    ]
-    return np.linalg.qr(np.concatenate(factors), mode="r")
+def _qr(rows: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def _find_aliased(factor: np.ndarray) -> np.ndarray:

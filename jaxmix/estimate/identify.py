@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxmix.estimate.basis import Basis, find_basis
+from jaxmix.estimate.basis import Basis, find_basis, triangular_factor
 from jaxmix.estimate.separation import find_separation
 from jaxmix.model.design import Design, Predictor
 
@@ -45,15 +45,15 @@ def identify(design: Design) -> dict[str, Identified]:
 
 
 def _identify(predictor: Predictor, weight: np.ndarray, pull: np.ndarray) -> Identified:
-    columns = np.asarray(predictor.columns)
+    columns, share = predictor.columns, weight / weight.sum()
     if columns.shape[1] != len(weight):
-        basis = find_basis(columns, np.ones(1))
+        basis = find_basis(columns.T)
         return Identified(basis, basis, np.zeros(len(weight), bool), np.zeros(1))
-    # Coordinates that suit the pinned rows suit all of them, so most designs are factorized once.
-    pinned = find_basis(columns, weight * (pull == 0))
-    if not pinned.aliased.any():
-        return Identified(pinned, pinned, np.zeros(len(weight), bool), np.zeros(len(columns)))
-    whole = find_basis(columns, weight)
-    separated, direction = find_separation(columns, pull * (weight > 0), pinned)
-    basis = find_basis(columns, weight * ~separated) if separated.any() else whole
+    pinned = triangular_factor(columns, share * (pull == 0))
+    whole = find_basis(np.vstack([pinned, triangular_factor(columns, share * (pull != 0))]))
+    separated, direction = find_separation(columns, pull * (weight > 0), find_basis(pinned))
+    if not separated.any():
+        return Identified(whole, whole, separated, direction)
+    share = share * ~separated
+    basis = find_basis(triangular_factor(columns, share / share.sum()))
     return Identified(basis, whole, separated, direction)

@@ -6,6 +6,7 @@ import math
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
@@ -96,7 +97,7 @@ def minimize(
 @functools.partial(jax.jit, static_argnums=0)
 def _init(optimizer: optax.GradientTransformation, params: Array) -> optax.OptState:
     # A weakly typed leaf would change its type in the first step, and compile the second anew.
-    return jax.tree.map(lambda leaf: jax.numpy.asarray(leaf, leaf.dtype), optimizer.init(params))
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, leaf.dtype), optimizer.init(params))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -118,12 +119,6 @@ def _step(
     inverse, is_convex = invert(hessian)
     covariance = inverse / objective.nobs
     decrement = total.gradient @ covariance @ total.gradient
-    point = Point(
-        params,
-        *jax.jvp(objective.leaves, (params,), (jax.numpy.ones_like(params),)),
-        total.value,
-        decrement,
-        is_convex,
-        covariance,
-    )  # type: ignore[arg-type]
+    leaves, slope = jax.jvp(objective.leaves, (params,), (jnp.ones_like(params),))
+    point = Point._make([params, leaves, slope, total.value, decrement, is_convex, covariance])
     return point, optax.apply_updates(params, updates), state

@@ -69,7 +69,7 @@ def build_objective(family: Family, design: Design, transforms: dict[str, np.nda
     length = SMALL_ROWS if is_small else _round_up(rows, CHUNK_ROWS)
 
     def pad_rows(x: np.ndarray) -> np.ndarray:
-        padded = np.zeros((*x.shape[:-1], length))
+        padded = _aligned_zeros(*x.shape[:-1], length)
         padded[..., :rows] = x
         return padded
 
@@ -79,7 +79,7 @@ def build_objective(family: Family, design: Design, transforms: dict[str, np.nda
         is_shared = part != "mean" and columns.shape == (1, 1)
         width = 1 if is_shared else max(_round_up(rank, COLUMN_MULTIPLE), SMALL_COLUMNS * is_small)
         if not is_shared:
-            rotated = np.zeros((width, length))
+            rotated = _aligned_zeros(width, length)
             np.matmul(transforms[part].T, columns, out=rotated[:rank, :rows])
             columns, offset = rotated, pad_rows(offset)
         predictors[part] = Predictor(columns, offset)
@@ -89,6 +89,13 @@ def build_objective(family: Family, design: Design, transforms: dict[str, np.nda
     unit = design.weight.sum() / (design.weight @ design.count)
     arrays = padded, np.concatenate(is_padding), np.concatenate(is_root), unit
     return Objective(family, *jax.device_put(arrays))
+
+
+def _aligned_zeros(*shape: int) -> np.ndarray:
+    """On a CPU, JAX takes over an array that starts at a multiple of 64 bytes without a copy."""
+    buffer = np.zeros(math.prod(shape) + 8)
+    start = -buffer.ctypes.data % 64 // 8
+    return buffer[start : start + math.prod(shape)].reshape(shape)
 
 
 def _round_up(n: int, multiple: int) -> int:

@@ -44,6 +44,18 @@ def with_plain_dtypes(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns, index=frame.index, copy=False)
 
 
+def holds_labels(column: pd.Series) -> bool:
+    return column.dtype.kind not in "bif"
+
+
+def like_fitted(frame: pd.DataFrame, held_labels: Mapping[str, bool]) -> pd.DataFrame:
+    """New rows, with labels wherever the fitted rows had them: formulaic would take numbers as such."""
+    for name, column in frame.items():
+        if holds_labels(column) and not held_labels[name]:
+            raise ValueError(f"Column `{name}` held numbers in the fit, but holds labels here.")
+    return frame.astype({name: "category" for name in frame if held_labels[name]})
+
+
 def row_name(frame: pd.DataFrame, position: int) -> str:
     return f"row {frame.index[[position]].tolist()[0]!r}"
 

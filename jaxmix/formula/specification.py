@@ -9,7 +9,14 @@ from jaxtyping import Bool
 
 from jaxmix.exceptions import DataWarning, warn
 from jaxmix.formula.encoding import Encoder, evaluate_number, learn
-from jaxmix.formula.frames import column_names, read_columns, row_name, with_plain_dtypes
+from jaxmix.formula.frames import (
+    column_names,
+    holds_labels,
+    like_fitted,
+    read_columns,
+    row_name,
+    with_plain_dtypes,
+)
 from jaxmix.formula.terms import needed_columns, parse_model
 from jaxmix.model.design import Design, Predictor, Predictors
 from jaxmix.model.families import Family
@@ -21,7 +28,7 @@ class Specification(NamedTuple):
     formula: str
     family: Family
     encoders: dict[str, Encoder]
-    columns: list[str]  # those that the predictors need
+    columns: dict[str, bool]  # those that the predictors need, and whether each holds labels
     left_out: int  # rows with a missing value
 
     def names(self, part: str) -> list[str]:
@@ -31,7 +38,7 @@ class Specification(NamedTuple):
         """The predictors of the rows that have no missing value, and which rows those are."""
         frame = read_columns(data, self.columns)
         complete = frame.notna().all(axis=1).to_numpy()
-        frame = with_plain_dtypes(frame[complete])
+        frame = like_fitted(with_plain_dtypes(frame[complete]), self.columns)
         encoded = {part: encoder.encode(frame) for part, encoder in self.encoders.items()}
         return _with_shared_parts(self.family, encoded), complete
 
@@ -61,7 +68,11 @@ def specify(
         )
     design = Design(count, weight, _with_shared_parts(family, {"mean": predictor}))
     specification = Specification(
-        formula, family, {"mean": encoder}, columns, len(given) - len(complete)
+        formula,
+        family,
+        {"mean": encoder},
+        {name: holds_labels(frame[name]) for name in columns},
+        len(given) - len(complete),
     )
     return specification, design, frame[encoder.label_columns(list(frame))]
 

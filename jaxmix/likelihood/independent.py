@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
@@ -50,7 +49,9 @@ def _expand_chunk(model: CountRegression, design: Design) -> Quadratic:
     )
     weighted = jax.tree.map(lambda x: stored(design.weight * x), (slopes, curvatures))
     columns = {part: design.predictors[part].columns for part in sorted(design.predictors)}
-    gradient = [_cross(columns[part], weighted[0][part], np.ones((1, 1)))[:, 0] for part in columns]
+    gradient = [
+        _cross(columns[part], weighted[0][part], jnp.ones((1, 1)))[:, 0] for part in columns
+    ]
     upper = {(a, b): _cross(columns[a], x, columns[b]) for (a, b), x in weighted[1].items()}
     blocks = [[upper[a, b] if a <= b else upper[b, a].T for b in columns] for a in columns]
     return Quadratic(design.weight @ value, jnp.concatenate(gradient), jnp.block(blocks))

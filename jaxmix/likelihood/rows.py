@@ -17,7 +17,8 @@ def row_derivatives(
 
     def with_slopes(function: Callable, linear: Linear) -> tuple:
         value, slopes = diagonal_jacobian(
-            lambda *values: function(dict(zip(parts, values, strict=True))), *map(linear.get, parts)
+            lambda *values: function(dict(zip(parts, values, strict=True))),
+            *(linear[part] for part in parts),
         )
         return value, dict(zip(parts, slopes, strict=True))
 

@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-Numbers = Array | np.ndarray
+# NumPy arrays as a formula makes them, and JAX arrays inside a transformation.
+Numbers = Any
 
 
 class Predictor(NamedTuple):

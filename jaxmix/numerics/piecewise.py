@@ -76,7 +76,7 @@ class PiecewisePolynomial:
             series[: degree + 1, : degree + 1] * (order[:, None] + order <= degree)[..., None, None]
         )
         change = np.zeros((degree + 1, degree + 1))
-        for n in order:
+        for n in range(degree + 1):
             change[: n + 1, n] = chebyshev.cheb2poly(np.eye(n + 1)[n])
         x_scale, y_scale = (
             (2 / np.diff(axis.edges)) ** order[:, None] for axis in (x_axis, y_axis)

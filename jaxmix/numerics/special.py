@@ -63,7 +63,7 @@ def horner(coefficients: Sequence[ArrayLike], x: Array) -> Array:
     # jnp.polyval is a scan, which XLA cannot fuse with its neighbours.
     total = jnp.asarray(coefficients[-1], x.dtype)
     for coefficient in reversed(coefficients[:-1]):
-        total = lax.add(lax.mul(total, x), coefficient)
+        total = total * x + coefficient
     return total
 
 

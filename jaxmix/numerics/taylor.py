@@ -70,7 +70,8 @@ def _run(program: ClosedJaxpr, inputs: list[Any]) -> list[Any]:
 def _apply(equation: JaxprEqn, inputs: list[Any]) -> list[Any]:
     primitive, name = equation.primitive, equation.primitive.name
     moving = {i: x.terms for i, x in enumerate(inputs) if isinstance(x, Series)}
-    smooth = [jnp.issubdtype(var.aval.dtype, jnp.inexact) for var in equation.outvars]
+    outputs: list[Any] = [var.aval for var in equation.outvars]
+    smooth = [jnp.issubdtype(output.dtype, jnp.inexact) for output in outputs]
 
     def operation(*moved: Array) -> list[Array]:
         replaced = dict(zip(moving, moved, strict=True))
@@ -89,7 +90,7 @@ def _apply(equation: JaxprEqn, inputs: list[Any]) -> list[Any]:
     if scales or name in LINEAR:
         return _linear(operation, terms)
     if name in RULES:
-        shape = equation.outvars[0].aval.shape
+        shape = outputs[0].shape
         return [Series(RULES[name](*(_terms(x, len(terms[0]), shape) for x in inputs)))]
     if name == "integer_pow" and equation.params["y"] > 0:
         return [Series(_power(terms[0], equation.params["y"]))]

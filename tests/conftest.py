@@ -1,0 +1,42 @@
+import jax
+import pandas as pd
+import pytest
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture(params=[64, 32], ids=["float64", "float32"])
+def bits(request):
+    with jax.enable_x64(request.param == 64):
+        yield request.param
+
+
+@pytest.fixture
+def dozen():
+    """Twelve rows whose fits are known from a direct maximisation."""
+    return pd.DataFrame(
+        {
+            "y": [0, 3, 1, 9, 2, 14, 5, 30, 1, 0, 7, 2],
+            "x": [0, 1] * 6,
+            "g": list("aaaabbbbcccc"),
+            "e": [1, 2, 1, 4, 1, 2, 2, 5, 1, 1, 3, 2],
+        }
+    )
+
+
+@pytest.fixture
+def compilations():
+    """The names of the programs that XLA compiles during a test."""
+    names = []
+
+    def record(event, duration, fun_name="", **_):
+        if event.endswith("backend_compile_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(record)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(record)

@@ -1,0 +1,37 @@
+"""Fits to real data, against glmmTMB and converged integrals."""
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxmix as jm
+import oracles
+
+OPTIONS = "dispersion_formula", "zero_inflation", "hurdle", "truncated"
+CASES = [
+    case
+    for case in oracles.reference_fits()
+    if not case["group_sd"] and case["family"] != "nb1" and not case.keys() & OPTIONS
+]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_matches_the_reference(case):
+    fit = jm.fit(case["formula"], oracles.reference_data(case["data"]), family=case["family"])
+    assert fit.converged
+    assert bool(fit.boundary) == case["boundary"]
+    assert fit.nobs == case["n"]
+    assert fit.loglik == pytest.approx(case["loglik"], abs=1e-7)
+    coef, se = pd.Series(case["coef"]), pd.Series(case["se"])
+    assert set(fit.coef.index) == set(coef.index)
+    assert_allclose((fit.coef - coef) / se, 0, atol=1e-4)
+    assert_allclose(fit.se / se, 1, rtol=1e-4)
+    assert (fit.dispersion or 0) == pytest.approx(case.get("dispersion") or 0, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("load", "name"), [(jm.datasets.epilepsy, "epil"), (jm.datasets.grouse_ticks, "grouseticks")]
+)
+def test_the_shipped_data_are_the_reference_data_renamed(load, name):
+    shipped, reference = load(), oracles.reference_data(name).replace(r"^y9", "199", regex=True)
+    pd.testing.assert_frame_equal(shipped.set_axis(reference.columns, axis=1), reference)

@@ -1,0 +1,139 @@
+import jax
+import jax.numpy as jnp
+import mpmath
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxmix as jm
+import oracles
+from oracles import floats
+
+LAWS = {"gamma": jm.GammaPoisson, "lognormal": jm.PoissonLogNormal}
+pytestmark = pytest.mark.usefixtures("x64")
+
+
+@pytest.mark.parametrize(("mixing", "order"), [("gamma", 30), ("lognormal", 12)])
+@pytest.mark.parametrize(
+    ("mean", "dispersion"), [(8, 0.5), (1e-3, 53.6), (1e4, 53.6), (1e6, 1e-6), (3, 0)]
+)
+def test_all_four_kinds_up_to_the_highest_order(mixing, order, mean, dispersion):
+    law = LAWS[mixing](mean=mean, dispersion=dispersion)
+    with mpmath.workdps(400):
+        factorial = oracles.factorial_moments(mixing, mean, dispersion, order)
+        raw = oracles.raw_moments(factorial)
+        central, cumulants = oracles.central_moments(raw), oracles.cumulants(raw)
+    assert_allclose(jm.factorial_moments(law, order), floats(factorial), rtol=1e-10)
+    assert_allclose(jm.raw_moments(law, order), floats(raw), rtol=1e-10)
+    assert_allclose(jm.central_moments(law, order), floats(central), rtol=1e-9)
+    assert_allclose(jm.cumulants(law, order), floats(cumulants), rtol=1e-9)
+
+
+def test_cumulants_of_a_large_poisson():
+    assert_allclose(jm.cumulants(jm.Poisson(mean=1.2e6), 6), [0] + [1.2e6] * 6, rtol=1e-14)
+
+
+@pytest.mark.parametrize("mixture", LAWS.values())
+def test_the_variance_at_a_mean_of_a_billion(mixture):
+    dispersion = np.array([0, 1e-12, 1e-9, 1])
+    variance = jm.central_moments(mixture(mean=1e9, dispersion=dispersion), 2)[2]
+    assert_allclose(variance, 1e9 + dispersion * 1e18, rtol=1e-10)
+
+
+@pytest.mark.parametrize("mixture", LAWS.values())
+@pytest.mark.parametrize("laws", [3, 500])
+def test_batches_under_jit_and_grad(mixture, laws):
+    mean, dispersion = np.linspace(1, 9, laws)[:, None], np.array([0.1, 2])
+    variance = lambda m, d: jm.cumulants(mixture(mean=m, dispersion=d), 2)[2]
+    assert_allclose(jax.jit(variance)(mean, dispersion), mean + dispersion * mean**2, rtol=1e-12)
+    by_mean, by_dispersion = jax.grad(lambda m, d: variance(m, d).sum(), (0, 1))(mean, dispersion)
+    assert_allclose(by_mean, 2 + 2 * mean * dispersion.sum(), rtol=1e-10)
+    assert_allclose(by_dispersion, (mean**2).sum(), rtol=1e-10)
+
+
+def test_a_sum_of_a_thinning_and_a_law():
+    gamma, lognormal = (law(mean=8, dispersion=0.5) for law in LAWS.values())
+    parts = [("gamma", 8), ("lognormal", 2.4)]
+    want = sum(
+        floats(
+            oracles.cumulants(oracles.raw_moments(oracles.factorial_moments(mixing, mean, 0.5, 6)))
+        )
+        for mixing, mean in parts
+    )
+    # Rounding can put a thinned 1 just above 1, where the lognormal's series diverges.
+    thinned = lambda z: 0.7000000000000002 + 0.3 * z
+    assert thinned(1.0) > 1
+    assert_allclose(
+        jm.cumulants(lambda z: gamma.pgf(z) * lognormal.pgf(thinned(z)), 6), want, 1e-10
+    )
+    log_pgf = lambda z: gamma.log_pgf(z) + lognormal.log_pgf(thinned(z))
+    assert_allclose(jm.cumulants(log_pgf, 6, log=True), want, 1e-12)
+
+
+@pytest.mark.parametrize("mixture", LAWS.values())
+def test_a_compound_with_continuous_claim_sizes(mixture):
+    claims = mixture(mean=3, dispersion=0.5)
+
+    def total_cumulants(scale):
+        mgf = lambda t: (1 - scale * t) ** -2.5
+        return jm.cumulants(lambda z: claims.pgf(mgf(jnp.log(z))), 2)[1:]
+
+    # E[N] E[X], and E[N] Var X + Var N E[X]².
+    want = np.array([3 * 250, 3 * 2.5 * 100**2 + 7.5 * 250**2])
+    assert_allclose(jax.jit(total_cumulants)(100.0), want, rtol=1e-12)
+    assert_allclose(jax.jacrev(total_cumulants)(100.0), want * [1, 2] / 100, rtol=1e-10)
+
+
+def scanned_power(z):
+    return jax.lax.scan(lambda product, _: (product * (1 + z) / 2, None), 1.0 + 0 * z, length=9)[0]
+
+
+@pytest.mark.parametrize(
+    ("pgf", "exact"),
+    [
+        (
+            lambda z: jax.nn.softplus(z) / np.log1p(np.e),
+            lambda z: mpmath.log1p(mpmath.exp(z)) / mpmath.log1p(mpmath.e),
+        ),
+        (lambda z: jnp.exp(jax.lax.lgamma(3 - z)), lambda z: mpmath.gamma(3 - z)),
+        (scanned_power, lambda z: ((1 + z) / 2) ** 9),
+        (lambda z: jnp.mean(z ** jnp.arange(8)), lambda z: sum(z**k for k in range(8)) / 8),
+        (lambda z: z**7 * jnp.sqrt(z / (2 - z)), lambda z: z**7 * mpmath.sqrt(z / (2 - z))),
+        (lambda z: jnp.expm1(z) / np.expm1(1), lambda z: mpmath.expm1(z) / mpmath.expm1(1)),
+    ],
+)
+def test_a_function_may_use_any_operation(pgf, exact):
+    assert_allclose(jm.factorial_moments(pgf, 6), floats(mpmath.diffs(exact, 1, 6)), rtol=1e-10)
+
+
+def test_order_zero_and_a_constant():
+    assert jm.central_moments(jm.Poisson(mean=2), 0).tolist() == [1]
+    assert jm.raw_moments(lambda z: 1.0, 2).tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize("scale", [1.0, 1.7, 2.0, 3.0])
+def test_float32_is_right_or_not_finite(scale):
+    want = floats(oracles.factorial_moments("lognormal", 1, np.expm1(scale**2), 8))
+    with jax.enable_x64(False):
+        got = np.array(
+            jm.factorial_moments(jm.PoissonLogNormal(mean=1, dispersion=np.expm1(scale**2)), 8)
+        )
+    assert np.isfinite(got[want < 1e15]).all()
+    assert_allclose(got[np.isfinite(got)], want[np.isfinite(got)], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("source", "order", "message"),
+    [
+        (lambda: jm.GammaPoisson(mean=1, dispersion=1), 31, "0 to 30"),
+        (lambda: jm.PoissonLogNormal(mean=1, dispersion=1), 13, "0 to 12"),
+        (lambda: jm.Poisson(mean=1), -1, "0 to 30"),
+        (lambda: lambda z: z, 13, "0 to 12"),
+        (lambda: lambda z: jnp.cos(z - 1), 9, "`cos`, the highest order is 8"),
+        (lambda: jm.Poisson(mean=1).log_pgf, 2, "must be 1 at z = 1"),
+        (lambda: lambda z: (1 - z**3) / (3 - 3 * z), 2, "0/0"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(source, order, message):
+    with pytest.raises(ValueError, match=message):
+        jm.factorial_moments(source(), order)
