@@ -8,11 +8,15 @@ from jaxmix.api.fit import fit
 from jaxmix.api.result import Fit
 from jaxmix.exceptions import ConvergenceWarning, DataWarning
 from jaxmix.laws.base import CountLaw
+from jaxmix.laws.extra_zeros import Hurdle, ZeroInflated
 from jaxmix.laws.gamma_poisson import GammaPoisson, gamma_poisson_logpmf
 from jaxmix.laws.mixture import PoissonMixture
 from jaxmix.laws.poisson import Poisson
+from jaxmix.laws.poisson_inverse_gaussian import PoissonInverseGaussian
 from jaxmix.laws.poisson_lognormal import PoissonLogNormal, poisson_lognormal_logpmf
+from jaxmix.laws.zero_truncated import ZeroTruncated
 from jaxmix.moments import central_moments, cumulants, factorial_moments, raw_moments
+from jaxmix.numerics.positive import Positive
 
 __all__ = [
     "ConvergenceWarning",
@@ -20,9 +24,14 @@ __all__ = [
     "DataWarning",
     "Fit",
     "GammaPoisson",
+    "Hurdle",
     "Poisson",
+    "PoissonInverseGaussian",
     "PoissonLogNormal",
     "PoissonMixture",
+    "Positive",
+    "ZeroInflated",
+    "ZeroTruncated",
     "central_moments",
     "cumulants",
     "datasets",

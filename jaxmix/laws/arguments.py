@@ -23,6 +23,8 @@ class Range(NamedTuple):
 
 LOGARITHM = Range("below infinity", lambda x: x == math.inf)
 NONNEGATIVE = Range("finite and at least 0", lambda x: (x < 0) | (x == math.inf))
+REAL = Range("a number", np.zeros_like)
+PROBABILITY = Range("from 0 to 1", lambda x: (x < 0) | (x > 1))
 POSITIVE = Range("finite and above 0", lambda x: (x <= 0) | (x == math.inf))
 
 

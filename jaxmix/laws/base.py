@@ -2,7 +2,6 @@
 
 import abc
 from collections.abc import Callable
-from typing import ClassVar
 
 import equinox as eqx
 import jax
@@ -11,6 +10,10 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Int, PRNGKeyArray
 
+from jaxmix.laws.arguments import PROBABILITY, as_floats, check
+from jaxmix.laws.quantile import quantile
+from jaxmix.numerics.logspace import log_complement
+
 
 class CountLaw(eqx.Module):
     """A law on 0, 1, 2, …, or a batch of them: its leaves broadcast against each other.
@@ -18,11 +21,13 @@ class CountLaw(eqx.Module):
     The leaves are unconstrained, so any Optax step leaves a law valid.
     """
 
-    max_moment_order: ClassVar[int] = 30
-
     @abc.abstractmethod
     def log_prob(self, count: ArrayLike) -> Array:
         """log P(Y = count), which is -inf for a negative or fractional count."""
+
+    @abc.abstractmethod
+    def log_tails(self, count: ArrayLike) -> tuple[Array, Array]:
+        """`log_cdf` and `log_sf`, for the price of one."""
 
     @abc.abstractmethod
     def log_pgf(self, z: ArrayLike) -> Array:
@@ -46,9 +51,40 @@ class CountLaw(eqx.Module):
     def batch_shape(self) -> tuple[int, ...]:
         return jnp.broadcast_shapes(*(jnp.shape(leaf) for leaf in jax.tree.leaves(self)))
 
+    @property
+    def max_moment_order(self) -> int:
+        """How many derivatives of the PGF at 1 keep their digits."""
+        return 30
+
+    def log_cdf(self, count: ArrayLike) -> Array:
+        """log P(Y ≤ count)."""
+        return self.log_tails(count)[0]
+
+    def log_sf(self, count: ArrayLike) -> Array:
+        """log P(Y > count)."""
+        return self.log_tails(count)[1]
+
+    def log_prob_positive(self) -> Array:
+        """`log_sf(0)`, with no integral: each law keeps the relative accuracy of log P(0)."""
+        return log_complement(self.log_prob(0))
+
+    def icdf(self, q: ArrayLike) -> Array:
+        """The least count whose cdf is at least `q`. It is a float, since at 1 it is infinite."""
+        check("q", q, PROBABILITY)
+        return quantile(self, self.as_float(q))
+
     def pgf(self, z: ArrayLike) -> Array:
         """E[z^Y] for real or complex z, or infinity where that series diverges."""
         return jnp.exp(self.log_pgf(z))
+
+    def as_float(self, x: ArrayLike) -> Array:
+        """`x` in the floating or complex dtype that it and the leaves promote to."""
+        return as_floats(x, *jax.tree.leaves(self))[0]
+
+
+def check_law(law: object) -> None:
+    if not isinstance(law, CountLaw):
+        raise TypeError(f"Expected a jaxmix law, not {type(law).__name__}.")
 
 
 def on_support(logpmf: Callable[[Array], Array], count: Array) -> Array:

@@ -16,8 +16,10 @@ from jaxtyping import PRNGKeyArray
 from jaxmix.laws.arguments import POSITIVE, Given, Range, as_floats, check, logarithm
 from jaxmix.laws.mixture import PoissonMixture, mixture_logpmf
 from jaxmix.numerics.autodiff import chain, stored
+from jaxmix.numerics.beta_fraction import tail_ratio
 from jaxmix.numerics.poisson import half_deviance, log_peak
 from jaxmix.numerics.positive import Positive
+from jaxmix.numerics.sampling import sample_gamma
 from jaxmix.numerics.special import log, log1p_remainder, stirling_remainder
 
 SUCCESS_PROB = Range("above 0 and at most 1", lambda p: (p <= 0) | (p > 1))
@@ -42,6 +44,8 @@ def gamma_poisson_logpmf(
 
 class GammaPoisson(PoissonMixture):
     """W is gamma with shape 1/dispersion, so E[z^Y] = (1 + dispersion mean (1 - z))^(-1/dispersion)."""
+
+    tail_shortcut = staticmethod(tail_ratio)
 
     @classmethod
     def from_shape_rate(cls, *, shape: ArrayLike, rate: ArrayLike) -> Self:
@@ -90,7 +94,7 @@ class GammaPoisson(PoissonMixture):
 
     @staticmethod
     def log_pgf_kernel(z: Array, mean: Positive, dispersion: Positive) -> Array:
-        poisson = _is_negligible(dispersion)
+        poisson = dispersion.value < float(jnp.finfo(z.dtype).tiny) ** 0.5
         safe = jnp.where(poisson, 1, dispersion.value)
         scale = jnp.where(poisson, 0, safe * mean.value)
         diverges = scale * (abs(jax.lax.stop_gradient(z)) - 1) >= 1
@@ -100,13 +104,7 @@ class GammaPoisson(PoissonMixture):
 
     @staticmethod
     def sample_multiplier(key: PRNGKeyArray, dispersion: Positive, shape: tuple[int, ...]) -> Array:
-        poisson = _is_negligible(dispersion)
-        safe = jnp.where(poisson, 1, dispersion.value)
-        return jnp.where(poisson, 1, safe * jax.random.gamma(key, 1 / safe, shape, safe.dtype))
-
-
-def _is_negligible(dispersion: Positive) -> Array:
-    return dispersion.value < float(jnp.finfo(dispersion.value.dtype).tiny) ** 0.5
+        return sample_gamma(key, dispersion.value, shape)
 
 
 @jax.custom_jvp

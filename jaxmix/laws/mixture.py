@@ -2,8 +2,10 @@
 
 import abc
 import functools
-from collections.abc import Callable
+import math
+from typing import ClassVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -12,11 +14,11 @@ from jaxtyping import Int, PRNGKeyArray
 
 from jaxmix.laws.arguments import Given, as_floats, count_and_floats
 from jaxmix.laws.base import CountLaw, on_support
+from jaxmix.laws.tails import Kernel, Shortcut, mixture_tails
 from jaxmix.numerics.chunks import map_in_chunks
+from jaxmix.numerics.logspace import log_complement
 from jaxmix.numerics.positive import Positive
 from jaxmix.numerics.sampling import sample_poisson
-
-Kernel = Callable[[Array, Positive, Positive], Array]
 
 
 class PoissonMixture(CountLaw):
@@ -28,6 +30,9 @@ class PoissonMixture(CountLaw):
 
     log_mean: Array
     log_dispersion: Array
+
+    # A faster way to the tails than quadrature, if there is one: see `beta_fraction.tail_ratio`.
+    tail_shortcut: ClassVar[Shortcut | None] = None
 
     def __init__(
         self,
@@ -73,9 +78,25 @@ class PoissonMixture(CountLaw):
     def log_prob(self, count: ArrayLike) -> Array:
         return _logpmf(self.logpmf_kernel, *self._with_parameters(count))
 
+    def log_prob_positive(self) -> Array:
+        # Where log P(0) underflows, P(Y > 0) is the mean.
+        underflows = self.log_mean < 0.9 * math.log(jnp.finfo(jnp.result_type(self.log_mean)).tiny)
+        return jnp.where(
+            underflows, self.log_mean + 0 * self.dispersion, log_complement(self.log_prob(0))
+        )
+
+    def log_tails(self, count: ArrayLike) -> tuple[Array, Array]:
+        arguments = as_floats(count, self.log_mean, self.log_dispersion)
+        return mixture_tails(self.logpmf_kernel, type(self).tail_shortcut, *arguments)
+
+    def rate_posterior_mean(self, count: ArrayLike) -> Array:
+        """E[mean * W | Y = count]: the count, shrunk toward the mean. NaN if there is no such count."""
+        return _rate_posterior_mean(self, self.as_float(count))
+
     def log_pgf(self, z: ArrayLike) -> Array:
-        z, _ = as_floats(z, self.log_mean)
-        return _log_pgf(self.log_pgf_kernel, z, *as_floats(self.log_mean, self.log_dispersion))
+        return _log_pgf(
+            self.log_pgf_kernel, self.as_float(z), *as_floats(self.log_mean, self.log_dispersion)
+        )
 
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Int[Array, "..."]:
         return _sample(self, key, (*sample_shape, *self.batch_shape))
@@ -117,6 +138,20 @@ def _guarded(kernel: Kernel, count: Array, given_mean: Given, given_dispersion: 
 def _log_pgf(kernel: Kernel, z: Array, log_mean: Array, log_dispersion: Array) -> Array:
     log_mean, log_dispersion = log_mean.astype(z.real.dtype), log_dispersion.astype(z.real.dtype)
     return kernel(z, Positive.from_log(log_mean), Positive.from_log(log_dispersion))
+
+
+@jax.jit
+def _rate_posterior_mean(law: PoissonMixture, count: Array) -> Array:
+    """It is both k - ∂ log P(k) / ∂ log mean and (k + 1) P(k + 1) / P(k). Each can lose digits."""
+
+    def log_prob(log_mean: Array) -> Array:
+        return eqx.tree_at(lambda law: law.log_mean, law, log_mean).log_prob(count)
+
+    value, slope = jax.jvp(log_prob, (law.log_mean,), (jnp.ones_like(law.log_mean),))
+    by_slope = count - slope
+    possible = value > -jnp.inf
+    by_ratio = (count + 1) * jnp.exp(law.log_prob(count + 1) - jnp.where(possible, value, 0))
+    return jnp.where(possible, jnp.where(-value * by_slope < count, by_ratio, by_slope), jnp.nan)
 
 
 @functools.partial(jax.jit, static_argnums=2)

@@ -11,6 +11,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxmix.laws.arguments import Given, as_floats
 from jaxmix.laws.mixture import PoissonMixture
+from jaxmix.numerics.beta_fraction import tail_ratio
 from jaxmix.numerics.poisson import half_deviance, log_peak
 from jaxmix.numerics.positive import Positive
 
@@ -19,6 +20,7 @@ class Poisson(PoissonMixture):
     """W = 1, so Var Y = mean. Its one leaf is `log_mean`."""
 
     log_dispersion: ClassVar[float] = -math.inf  # type: ignore[misc, assignment]
+    tail_shortcut = staticmethod(tail_ratio)
 
     def __init__(self, *, mean: ArrayLike | None = None, log_mean: ArrayLike | None = None) -> None:
         (given,) = as_floats(Given.checked("mean", mean, log_mean))

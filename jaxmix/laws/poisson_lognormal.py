@@ -66,8 +66,6 @@ def poisson_lognormal_logpmf(
 class PoissonLogNormal(PoissonMixture):
     """log W is N(-scale²/2, scale²), where scale² = log(1 + dispersion)."""
 
-    max_moment_order = MAX_ORDER
-
     @classmethod
     def from_log_rate(cls, *, loc: ArrayLike, scale: ArrayLike) -> Self:
         """The Poisson's log rate is N(loc, scale²), so the mean is exp(loc + scale²/2)."""
@@ -77,6 +75,10 @@ class PoissonLogNormal(PoissonMixture):
         variance = Positive.from_value(scale).value ** 2
         log_dispersion = variance + logarithm(-jnp.expm1(-variance))
         return cls(log_mean=loc + variance / 2, log_dispersion=log_dispersion)
+
+    @property
+    def max_moment_order(self) -> int:
+        return MAX_ORDER
 
     @property
     def loc(self) -> Array:
@@ -101,7 +103,15 @@ class PoissonLogNormal(PoissonMixture):
         overshoot = jnp.where(outside, 0, jnp.maximum(fixed.real - 1, 0))
         gap = jnp.where(diverges, 0, 1 - z + overshoot)
         argument = jnp.exp(mean.log - scale * scale / 2) * gap
-        return jnp.where(diverges, jnp.inf, log_laplace_transform(argument, scale))
+        value = log_laplace_transform(argument, scale)
+        if not jnp.iscomplexobj(z):
+            # G(z) is P(0) at the mean m(1 - z), whose logarithm keeps its relative accuracy near 0.
+            thinned, fixed_scale = stop_gradient((argument, scale))
+            exact = _logpmf(jnp.zeros_like(thinned), jnp.log(abs(thinned)), fixed_scale**2)
+            value = jnp.where(
+                (thinned > 0) & (exact > -1), value - stop_gradient(value) + exact, value
+            )
+        return jnp.where(diverges, jnp.inf, value)
 
     @staticmethod
     def sample_multiplier(key: PRNGKeyArray, dispersion: Positive, shape: tuple[int, ...]) -> Array:

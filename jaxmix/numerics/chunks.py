@@ -20,6 +20,11 @@ CPU_CHUNK = 2**16  # large enough for XLA to share among threads
 ACCELERATOR_CHUNK = 2**24
 
 
+def chunk_size(nodes: int) -> int:
+    """How many elements to take at once, if each needs `nodes` numbers."""
+    return (CPU_CHUNK if jax.default_backend() == "cpu" else ACCELERATOR_CHUNK) // nodes
+
+
 def map_in_chunks(function: Callable[..., Any], *args: Any, nodes: int = 1) -> Any:
     """`function(*args)`, for an elementwise function that needs `nodes` numbers for each element.
 
@@ -27,7 +32,7 @@ def map_in_chunks(function: Callable[..., Any], *args: Any, nodes: int = 1) -> A
     A result may have axes of its own, which come last.
     """
     leaves, structure = jax.tree.flatten(args)
-    size = (CPU_CHUNK if jax.default_backend() == "cpu" else ACCELERATOR_CHUNK) // nodes
+    size = chunk_size(nodes)
     if math.prod(_shape(leaves)) <= size:
         return function(*args)
     return _map(lambda *leaves: function(*jax.tree.unflatten(structure, leaves)), size, *leaves)

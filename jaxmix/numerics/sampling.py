@@ -1,14 +1,21 @@
-"""A Poisson sampler that is exact at every rate.
+"""Poisson and gamma samplers that are exact for every parameter.
 
 `jax.random.poisson` tests its proposals in float32, so its variance is 3 % too high at a rate of 1e6.
+`jax.random.gamma` draws one number at a time on a CPU, and is 10 times slower than this.
 """
+
+import functools
+import math
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Int, PRNGKeyArray
 
+from jaxmix.numerics.autodiff import stored
+from jaxmix.numerics.iterate import iterate
 from jaxmix.numerics.poisson import half_deviance, log_peak
+from jaxmix.numerics.special import log, log1p_remainder
 
 SMALL_RATE = 10  # the rejection sampler's bounds hold from here up
 INVERSION_TERMS = 48  # below that rate, the mass from this count up is under 1e-17
@@ -24,7 +31,12 @@ def sample_poisson(key: PRNGKeyArray, rate: Array) -> Int[Array, "*batch"]:
     bounded = jnp.where(rate >= SMALL_RATE, jnp.minimum(rate, 2.0 * largest), SMALL_RATE)
     # A float32 cannot hold every count past 2²⁴, but it can hold the count's distance from the rate.
     base = jnp.minimum(jnp.floor(bounded), (largest + 1) / 2)
-    distance = _distance_by_rejection(large_key, bounded).astype(integer)
+    distance = iterate(
+        functools.partial(_propose_poisson, large_key),
+        jnp.zeros_like(rate),
+        bounded,
+        rate >= SMALL_RATE,
+    ).astype(integer)
     rest = jnp.floor(bounded) - base
     base, rest = base.astype(integer), jnp.minimum(rest, 0.75 * largest).astype(integer)
     large = base + jnp.minimum(rest + distance, largest - base)
@@ -45,24 +57,46 @@ def _by_inversion(key: PRNGKeyArray, rate: Array) -> Array:
     return draw
 
 
-def _distance_by_rejection(key: PRNGKeyArray, rate: Array) -> Array:
+def _propose_poisson(
+    key: PRNGKeyArray, number: Array, state: Array, rate: Array
+) -> tuple[Array, Array]:
     """A draw less floor(rate), by transformed rejection (Hörmann 1993, algorithm PTRS)."""
+    u, v = jax.random.uniform(jax.random.fold_in(key, number), (2, *state.shape), rate.dtype)
     whole = jnp.floor(rate)
-    fraction = rate - whole
     b = 0.931 + 2.53 * jnp.sqrt(rate)
     a = -0.059 + 0.02483 * b
-    envelope = 1.1239 + 1.1328 / (b - 3.4)
+    inverse_margin = 1 / (0.5 - abs(u - 0.5))
+    distance = stored(jnp.floor((2 * a * inverse_margin + b) * (u - 0.5) + (rate - whole) + 0.43))
+    count = whole + distance
+    envelope = (1.1239 + 1.1328 / (b - 3.4)) / (a * inverse_margin**2 + b)
+    mass = jnp.exp(log_peak(count) - half_deviance(count, (rate - whole) - distance, rate))
+    return distance, ~((count >= 0) & ((1 - v) * envelope <= mass))
 
-    def propose(state: tuple[PRNGKeyArray, Array]) -> tuple[PRNGKeyArray, Array]:
-        key, accepted = state
-        key, subkey = jax.random.split(key)
-        u, v = jax.random.uniform(subkey, (2, *rate.shape), rate.dtype)
-        margin = 0.5 - abs(u - 0.5)
-        distance = jnp.floor((2 * a / margin + b) * (u - 0.5) + fraction + 0.43)
-        count = whole + distance
-        log_mass = log_peak(count) - half_deviance(count, fraction - distance, rate)
-        accept = (count >= 0) & (jnp.log((1 - v) * envelope / (a / margin**2 + b)) <= log_mass)
-        return key, jnp.where(jnp.isnan(accepted) & accept, distance, accepted)
 
-    start = key, jnp.full_like(rate, jnp.nan)
-    return lax.while_loop(lambda state: jnp.isnan(state[1]).any(), propose, start)[1]
+def sample_gamma(key: PRNGKeyArray, variance: Array, shape: tuple[int, ...]) -> Array:
+    """Gamma draws with mean 1 and this variance, which may be 0."""
+    key, boost_key = jax.random.split(key)
+    # A shape below 1 is raised by 1, and the draw then scaled by a uniform to the power 1/shape.
+    wide = variance > 1
+    raised = jnp.where(wide, variance / (1 + variance), variance)
+    start = jnp.full(shape, jnp.nan, variance.dtype)
+    draws = iterate(
+        functools.partial(_propose_gamma, key), start, raised, jnp.broadcast_to(raised >= 0, shape)
+    )
+
+    def boosted() -> Array:
+        uniform = 1 - jax.random.uniform(boost_key, shape, variance.dtype)
+        return draws * jnp.where(wide, (1 + variance) * jnp.exp(variance * log(uniform)), 1)
+
+    return lax.cond(wide.any(), boosted, lambda: draws)
+
+
+def _propose_gamma(
+    key: PRNGKeyArray, number: Array, state: Array, variance: Array
+) -> tuple[Array, Array]:
+    """Marsaglia and Tsang (2000), with the test written so that a large shape does not cancel."""
+    levels = jax.random.uniform(jax.random.fold_in(key, number), (2, *state.shape), state.dtype)
+    x = stored(math.sqrt(2) * lax.erf_inv(2 * levels[0] - 1 + jnp.finfo(state.dtype).eps))
+    y = x * jnp.sqrt(variance / (9 - 3 * variance))
+    log_accept = x * x * (0.5 - (3 + y) / 9 - log1p_remainder(y, 1 + y) / 3)
+    return (1 - variance / 3) * (1 + y) ** 3, ~((y > -1) & (levels[1] < jnp.exp(log_accept)))

@@ -1,0 +1,160 @@
+"""Laws in which a coin decides between a zero and a draw from another law."""
+
+import abc
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.nn import log_sigmoid, sigmoid
+from jax.typing import ArrayLike
+from jaxtyping import Int, PRNGKeyArray
+
+from jaxmix.laws.arguments import PROBABILITY, REAL, check, logarithm
+from jaxmix.laws.base import CountLaw, check_law
+from jaxmix.laws.zero_truncated import ZeroTruncated
+from jaxmix.numerics.logspace import from_smaller, log_add
+
+
+class _ExtraZeros(CountLaw):
+    base: CountLaw
+
+    @abc.abstractmethod
+    def _parts(self) -> tuple[Array, CountLaw]:
+        """The logit of the coin's giving a zero, and the law that is drawn from otherwise."""
+
+    @property
+    def max_moment_order(self) -> int:
+        return self.base.max_moment_order
+
+    @property
+    def mean(self) -> Array:
+        logit, other = self._parts()
+        return sigmoid(-logit) * other.mean
+
+    @property
+    def variance(self) -> Array:
+        logit, other = self._parts()
+        return sigmoid(-logit) * (other.variance + sigmoid(logit) * other.mean**2)
+
+    def log_prob(self, count: ArrayLike) -> Array:
+        return _log_prob(*self._parts(), self.as_float(count))
+
+    def log_prob_positive(self) -> Array:
+        logit, other = self._parts()
+        return log_sigmoid(-logit) + other.log_prob_positive()
+
+    def log_tails(self, count: ArrayLike) -> tuple[Array, Array]:
+        return _log_tails(*self._parts(), self.as_float(count))
+
+    def pgf(self, z: ArrayLike) -> Array:
+        logit, other = self._parts()
+        return sigmoid(logit) + sigmoid(-logit) * other.pgf(z)
+
+    def log_pgf(self, z: ArrayLike) -> Array:
+        return _log_pgf(self, self.as_float(z))
+
+    def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Int[Array, "..."]:
+        return _sample(self, key, tuple(sample_shape))
+
+
+class ZeroInflated(_ExtraZeros):
+    """A zero with probability `extra_zero_prob`, and otherwise a draw from `base`, which may be 0."""
+
+    extra_zero_logit: Array
+
+    def __init__(
+        self,
+        base: CountLaw,
+        *,
+        extra_zero_prob: ArrayLike | None = None,
+        extra_zero_logit: ArrayLike | None = None,
+    ) -> None:
+        self.base = base
+        self.extra_zero_logit = _read_logit(base, "extra_zero", extra_zero_prob, extra_zero_logit)
+
+    @property
+    def extra_zero_prob(self) -> Array:
+        return sigmoid(self.extra_zero_logit)
+
+    def _parts(self) -> tuple[Array, CountLaw]:
+        return self.extra_zero_logit, self.base
+
+
+class Hurdle(_ExtraZeros):
+    """A zero with probability `zero_prob`, and otherwise a positive draw from `base`."""
+
+    zero_logit: Array
+
+    def __init__(
+        self,
+        base: CountLaw,
+        *,
+        zero_prob: ArrayLike | None = None,
+        zero_logit: ArrayLike | None = None,
+    ) -> None:
+        self.base = base
+        self.zero_logit = _read_logit(base, "zero", zero_prob, zero_logit)
+
+    @property
+    def zero_prob(self) -> Array:
+        return sigmoid(self.zero_logit)
+
+    def _parts(self) -> tuple[Array, CountLaw]:
+        return self.zero_logit, ZeroTruncated(self.base)
+
+
+def _read_logit(
+    base: CountLaw, name: str, prob: ArrayLike | None, logit: ArrayLike | None
+) -> Array:
+    check_law(base)
+    if logit is not None and prob is None:
+        check(f"{name}_logit", logit, REAL)
+        return base.as_float(logit)
+    if prob is not None and logit is None:
+        check(f"{name}_prob", prob, PROBABILITY)
+        prob = base.as_float(prob)
+        return logarithm(prob) - logarithm(1 - prob)
+    raise TypeError(f"Give exactly one of `{name}_prob=` and `{name}_logit=`.")
+
+
+def _with_coin(logit: Array, log_lower: Array, log_upper: Array) -> tuple[Array, Array]:
+    """The other law's two tails at a count of 0 or more, once the coin's zeros have joined the lower."""
+    log_other = log_sigmoid(-logit)
+    return from_smaller(log_add(log_sigmoid(logit), log_other + log_lower), log_other + log_upper)
+
+
+@jax.jit
+def _log_prob(logit: Array, other: CountLaw, count: Array) -> Array:
+    log_mass = other.log_prob(count)
+    log_zero, _ = _with_coin(logit, other.log_prob(0), other.log_prob_positive())
+    return jnp.where(count == 0, log_zero, log_sigmoid(-logit) + log_mass)
+
+
+@jax.jit
+def _log_tails(logit: Array, other: CountLaw, count: Array) -> tuple[Array, Array]:
+    lower, upper = _with_coin(logit, *other.log_tails(count))
+    below = (count < 0) & ~jnp.isnan(upper)
+    return jnp.where(below, -jnp.inf, lower), jnp.where(below, 0, upper)
+
+
+@jax.jit
+def _log_pgf(law: _ExtraZeros, z: Array) -> Array:
+    logit, other = law._parts()
+    # Left of 0 a truncated law's PGF is negative, and has no real logarithm.
+    left = z.real <= 0
+    right = log_add(log_sigmoid(logit), log_sigmoid(-logit) + other.log_pgf(jnp.where(left, 1, z)))
+    return jnp.where(left, jnp.log(law.pgf(jnp.where(left, z, 1))), right)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _sample(
+    law: _ExtraZeros, key: PRNGKeyArray, sample_shape: tuple[int, ...]
+) -> Int[Array, "..."]:
+    logit, other = law._parts()
+    coin_key, other_key = jax.random.split(key)
+    # Laws that differ only in their coin still need draws of their own.
+    other = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, law.batch_shape), other)
+    draws = other.sample(other_key, sample_shape)
+    is_zero = jax.random.bernoulli(coin_key, sigmoid(logit), draws.shape)
+    return jnp.where(jnp.isnan(logit), -1, jnp.where(is_zero & (draws > 0), 0, draws))

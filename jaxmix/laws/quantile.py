@@ -1,0 +1,72 @@
+"""Quantiles of any count law, by Newton's method inside a bracket."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import ndtri
+
+from jaxmix.numerics.iterate import iterate
+from jaxmix.numerics.logspace import log_complement
+from jaxmix.numerics.special import log
+
+NEWTON_STEPS = 10  # after these every other step halves the bracket, so that the search ends
+SLACK = 32  # in rounding errors of the log tail: what lets icdf(cdf(k)) return k
+
+
+class Bracket(NamedTuple):
+    """The quantile is above `low`, and at most `high`."""
+
+    low: Array
+    high: Array
+    trial: Array
+    steps: Array
+
+
+@jax.jit
+def quantile(law: Any, q: Array) -> Array:
+    """The least count whose cdf is at least `q`."""
+    law, q = jax.lax.stop_gradient((law, q))
+    mean, relative_variance = law.mean, law.variance / law.mean**2
+    # Wilson and Hilferty's approximation to a gamma with that mean and variance.
+    guess = mean * (1 - relative_variance / 9 + ndtri(q) * jnp.sqrt(relative_variance) / 3) ** 3
+    trial = jnp.where(jnp.isfinite(guess), jnp.round(jnp.maximum(guess, 0)), 0)
+    valid = (q >= 0) & (q <= 1) & ~jnp.isnan(mean)
+    start = Bracket(trial * 0 - 1, jnp.where(mean == 0, 0, trial + jnp.inf), trial, trial * 0)
+    found = iterate(_narrow, start, (law, q), valid & (q < 1) & (mean > 0))
+    return jnp.where(valid, found.high, jnp.nan)
+
+
+def _narrow(_: Array, bracket: Bracket, constants: tuple) -> tuple[Bracket, Array]:
+    (law, q), count = constants, bracket.trial
+    eps = jnp.finfo(count.dtype).eps
+    (log_cdf, log_sf), log_mass = law.log_tails(count), law.log_prob(count)
+    # Work in the smaller tail. Near 1, q itself is known only to a rounding error.
+    lower = q <= 0.5
+    target = log(jnp.where(lower, q, 1 - q))
+    slack = SLACK * eps * (1 - target) + jnp.where(lower, 0, jnp.minimum(eps / (1 - q), 0.5))
+    surplus = jnp.where(lower, log_cdf - target, target - log_sf) + slack
+    last_gain = jnp.where(
+        lower, -log_complement(log_mass - log_cdf), jax.nn.softplus(log_mass - log_sf)
+    )
+    reached = (surplus >= 0) & (log_cdf > -jnp.inf)
+    # The mass at this count shows whether the one before falls short.
+    is_first = reached & (surplus < 0.99 * last_gain - 10 * slack)
+    low = jnp.where(is_first, count - 1, jnp.where(reached, bracket.low, count))
+    high = jnp.where(reached, count, bracket.high)
+
+    # Newton's step is taken in the log of the count, where heavy tails are nearly straight.
+    log_step = jnp.clip(-surplus / last_gain / (count + 1), -10, 10)
+    newton = count + jnp.ceil((count + 1) * jnp.expm1(log_step))
+    is_wide = high > 4 * (low + 2)
+    halved = jnp.where(is_wide, jnp.sqrt(low + 2) * jnp.sqrt(high), low + (high - low) / 2)
+    halved = jnp.floor(
+        jnp.where(high == jnp.inf, jnp.minimum((low + 2) ** 2, jnp.finfo(count.dtype).max), halved)
+    )
+    trusted = (bracket.steps < NEWTON_STEPS) | (bracket.steps % 2 == 1)
+    newton = jnp.clip(newton, low + 1, high - 1)
+    trial = jnp.where(trusted & (low < newton) & (newton < high), newton, halved)
+    failed = jnp.isnan(log_cdf)
+    narrowed = Bracket(low, jnp.where(failed, jnp.nan, high), trial, bracket.steps + 1)
+    return narrowed, (low < trial) & (trial < high) & ~failed

@@ -1,0 +1,92 @@
+"""The two tails of any Poisson mixture, at a cost that does not grow with the count.
+
+As a function of u = log mean, P(Y ≤ k) falls from 1 to 0 at the rate (k + 1) P(k + 1). So that rate
+is a density in u, with the lower tail to the right of the law's own mean and the upper to the left.
+It is log-concave if the density of log W is.
+"""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmix.numerics.chunks import map_in_chunks
+from jaxmix.numerics.iterate import iterate
+from jaxmix.numerics.logspace import with_complement
+from jaxmix.numerics.positive import Positive
+from jaxmix.numerics.special import log
+from jaxmix.numerics.tail_integral import NODES, integrate_tail
+
+Kernel = Callable[[Array, Positive, Positive], Array]
+Shortcut = Callable[[Array, Array, Array], tuple[Array, Array]]
+Tails = tuple[Array, Array]
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def mixture_tails(
+    kernel: Kernel, shortcut: Shortcut | None, count: Array, log_mean: Array, log_dispersion: Array
+) -> Tails:
+    """log P(Y ≤ count) and log P(Y > count)."""
+    count = jnp.floor(jax.lax.stop_gradient(count))
+    below, above = count < 0, (count == jnp.inf) | (log_mean == -jnp.inf)
+    safe = jnp.where(below | above, 0, count), jnp.where(log_mean == -jnp.inf, 0, log_mean)
+    tails = (
+        _by_quadrature(kernel, *safe, log_dispersion)
+        if shortcut is None
+        else _by_shortcut(kernel, shortcut, *safe, log_dispersion)
+    )
+    settled = (below | above) & ~jnp.isnan(count + 0 * tails[0])
+    limits = jnp.where(below, -jnp.inf, 0), jnp.where(below, 0, -jnp.inf)
+    return jax.tree.map(
+        lambda limit, tail: jnp.where(settled, limit, tail + 0 * jnp.sign(count)), limits, tails
+    )
+
+
+def _by_quadrature(kernel: Kernel, *arguments: Array) -> Tails:
+    def tails(count: Array, log_mean: Array, log_dispersion: Array) -> Tails:
+        variance = 1 / (count + 1) + Positive.from_log(log_dispersion).log1p() + 0 * log_mean
+        log_density = functools.partial(_log_density, kernel)
+        return with_complement(
+            *integrate_tail(log_density, (count, log_mean, log_dispersion), jnp.sqrt(variance))
+        )
+
+    return map_in_chunks(tails, *arguments, nodes=NODES[arguments[0].dtype.name])
+
+
+def _log_density(
+    kernel: Kernel, shift: Array, count: Array, log_mean: Array, log_dispersion: Array
+) -> Array:
+    # Scaling the mean keeps digits that adding to its logarithm would round away.
+    near = (abs(shift) < 1) & (abs(log_mean) < 80)
+    scale = jnp.where(near, jnp.exp(jnp.where(abs(log_mean) < 80, log_mean, 0)), 1)
+    mean = Positive(
+        scale * Positive.from_log(shift + jnp.where(near, 0, log_mean)).value, log_mean + shift
+    )
+    return log(count + 1) + kernel(count + 1, mean, Positive.from_log(log_dispersion))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _by_shortcut(kernel: Kernel, shortcut: Shortcut, *arguments: Array) -> Tails:
+    def attempt(count: Array, log_mean: Array, log_dispersion: Array) -> Tails:
+        ratio, is_lower = shortcut(count, jnp.exp(log_mean), jnp.exp(log_dispersion))
+        density = _log_density(kernel, jnp.zeros((), count.dtype), count, log_mean, log_dispersion)
+        return with_complement(density - log(ratio), is_lower)
+
+    def integrate(_: Array, tails: Tails, arguments: tuple) -> tuple[Tails, Array]:
+        return _by_quadrature(kernel, *jnp.broadcast_arrays(*arguments)), jnp.zeros(
+            tails[0].shape, bool
+        )
+
+    tails = map_in_chunks(attempt, *arguments)
+    return iterate(
+        integrate, tails, arguments, jnp.isnan(tails[0]), nodes=NODES[tails[0].dtype.name]
+    )
+
+
+@_by_shortcut.defjvp
+def _by_shortcut_jvp(kernel: Kernel, _: Shortcut, arguments: tuple, tangents: tuple) -> tuple:
+    """A loop that stops on convergence has no reverse mode, so derivatives come from the integral."""
+    count, *parameters = arguments
+    return jax.jvp(functools.partial(_by_quadrature, kernel, count), parameters, list(tangents[1:]))

@@ -1,0 +1,130 @@
+"""The zero-truncated form of any count law."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Int, PRNGKeyArray
+
+from jaxmix.laws.base import CountLaw, check_law
+from jaxmix.numerics.iterate import iterate
+from jaxmix.numerics.logspace import LOG_HALF, from_smaller, log_complement
+
+SUMMED_COUNTS = 12  # where nearly all the mass is at 1, the variance is a sum over this many
+
+
+class ZeroTruncated(CountLaw):
+    """`base`, given that the count is positive: P(k) = P_base(k) / P_base(Y > 0)."""
+
+    base: CountLaw
+
+    def __check_init__(self) -> None:
+        check_law(self.base)
+
+    @property
+    def max_moment_order(self) -> int:
+        return self.base.max_moment_order
+
+    @property
+    def mean(self) -> Array:
+        return _mean(self.base)
+
+    @property
+    @jax.jit
+    def variance(self) -> Array:
+        mean, log_zero = self.mean, self.base.log_prob(0)
+        direct = mean * (self.base.variance / self.base.mean - mean * jnp.exp(log_zero))
+        # That cancels as the law shrinks to the count 1. A short sum then agrees, with more digits.
+        excess = jnp.arange(1, SUMMED_COUNTS, dtype=mean.dtype).reshape(-1, *[1] * mean.ndim)
+        mass = jnp.exp(self.log_prob(1 + excess))
+        summed = jnp.sum(excess**2 * mass, axis=0) - jnp.sum(excess * mass, axis=0) ** 2
+        rounding = 256 * jnp.finfo(mean.dtype).eps
+        return jnp.where((abs(summed - direct) < rounding) | (self.base.mean == 0), summed, direct)
+
+    def log_prob(self, count: ArrayLike) -> Array:
+        return _log_prob(self.base, self.as_float(count))
+
+    def log_prob_positive(self) -> Array:
+        return 0 * self.base.log_prob_positive()
+
+    def log_tails(self, count: ArrayLike) -> tuple[Array, Array]:
+        return _log_tails(self.base, self.as_float(count))
+
+    def pgf(self, z: ArrayLike) -> Array:
+        return _pgf(self.base, self.as_float(z))
+
+    def log_pgf(self, z: ArrayLike) -> Array:
+        return _log_pgf(self.base, self.as_float(z))
+
+    def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Int[Array, "..."]:
+        return _sample(self, key, tuple(sample_shape))
+
+
+@jax.jit
+def _mean(base: CountLaw) -> Array:
+    log_positive = base.log_prob_positive()
+    underflows = log_positive < 0.9 * jnp.log(jnp.finfo(log_positive.dtype).tiny)
+    ratio = base.mean * jnp.exp(-jnp.where(underflows, 0, log_positive))
+    return jnp.where(underflows, 1 + 0 * log_positive, ratio)
+
+
+@jax.jit
+def _log_prob(base: CountLaw, count: Array) -> Array:
+    value = base.log_prob(count) - base.log_prob_positive()
+    return jnp.where((count == 0) & ~jnp.isnan(value), -jnp.inf, value)
+
+
+@jax.jit
+def _log_tails(base: CountLaw, count: Array) -> tuple[Array, Array]:
+    below = count < 1
+    log_cdf, log_sf = base.log_tails(jnp.where(below, 1, count))
+    log_positive = base.log_prob_positive()
+    upper = log_sf - log_positive
+    # Take the zeros away from whichever of the base's tails is the smaller.
+    by_lower = log_cdf + log_complement(base.log_prob(0) - log_cdf) - log_positive
+    lower, upper = from_smaller(
+        jnp.where(log_cdf < LOG_HALF, by_lower, log_complement(upper)), upper
+    )
+    below &= ~jnp.isnan(upper)
+    return jnp.where(below, -jnp.inf, lower), jnp.where(below, 0, upper)
+
+
+@jax.jit
+def _pgf(base: CountLaw, z: Array) -> Array:
+    """(G(z) - G(0)) / P(Y > 0), with the larger of the two taken out as a factor."""
+    log_pgf, log_zero = base.log_pgf(z), base.log_prob(0)
+    rises = log_pgf.real >= log_zero
+    larger, smaller = jnp.where(rises, log_pgf, log_zero), jnp.where(rises, log_zero, log_pgf)
+    return (
+        jnp.where(rises, -1, 1)
+        * jnp.expm1(smaller - larger)
+        * jnp.exp(larger - base.log_prob_positive())
+    )
+
+
+@jax.jit
+def _log_pgf(base: CountLaw, z: Array) -> Array:
+    log_pgf = base.log_pgf(z)
+    return log_pgf + jnp.log(-jnp.expm1(base.log_prob(0) - log_pgf)) - base.log_prob_positive()
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _sample(
+    law: ZeroTruncated, key: PRNGKeyArray, sample_shape: tuple[int, ...]
+) -> Int[Array, "..."]:
+    """A positive draw from the base has the right law. Redrawing the zeros could take for ever."""
+    base_key, level_key = jax.random.split(key)
+    draws = law.base.sample(base_key, sample_shape)
+
+    def invert(number: Array, draws: Array, law: ZeroTruncated) -> tuple[Array, Array]:
+        dtype = jnp.result_type(*jax.tree.leaves(law))
+        count = law.icdf(
+            jax.random.uniform(jax.random.fold_in(level_key, number), draws.shape, dtype)
+        )
+        return jnp.where(jnp.isnan(count), -1, count.astype(draws.dtype)), jnp.zeros(
+            draws.shape, bool
+        )
+
+    return iterate(invert, draws, jax.lax.stop_gradient(law), draws == 0)

@@ -1,0 +1,44 @@
+"""Sums and complements of probabilities that are held as logarithms.
+
+A probability of 0 or 1 is no special case for the caller: no derivative here turns to NaN.
+"""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmix.numerics.special import exp_remainder, log1p_remainder
+
+LOG_HALF = -math.log(2)
+
+
+def log_complement(log_p: Array) -> Array:
+    """log(1 - p), to full relative accuracy."""
+    certain = log_p >= 0
+    log_p = jnp.where(certain, -1, log_p)
+    p, near_one = jnp.exp(log_p), log_p > LOG_HALF
+    small_log = jnp.where(near_one, log_p, 0)
+    complement = jnp.where(near_one, -small_log - exp_remainder(small_log), 1 - p)
+    # XLA's own log1p is off by 100 rounding errors near -0.41.
+    return jnp.where(certain, -jnp.inf, -p * (1 + p * log1p_remainder(-p, complement)))
+
+
+def log_add(a: Array, b: Array) -> Array:
+    """log(exp(a) + exp(b)), for complex numbers too."""
+    a_is_larger = a.real >= b.real
+    larger, smaller = jnp.where(a_is_larger, a, b), jnp.where(a_is_larger, b, a)
+    return larger + jnp.log1p(jnp.exp(smaller - jnp.where(jnp.isinf(larger), 0, larger)))
+
+
+def from_smaller(log_p: Array, log_q: Array) -> tuple[Array, Array]:
+    """Of two probabilities that sum to 1, take the larger from the smaller, which has the digits."""
+    p_is_smaller = log_p < log_q
+    smaller = jnp.where(jnp.isnan(log_p), log_p, jnp.where(p_is_smaller, log_p, log_q))
+    return with_complement(smaller, p_is_smaller)
+
+
+def with_complement(log_p: Array, comes_first: Array) -> tuple[Array, Array]:
+    """log p and log(1 - p), in that order where `comes_first`."""
+    other = log_complement(log_p)
+    return jnp.where(comes_first, log_p, other), jnp.where(comes_first, other, log_p)
