@@ -6,10 +6,10 @@ import sys
 
 import jax
 
-from benchmarks import fits, kernels, moments
+from benchmarks import fits, kernels, moments, nuts, tails
 
 # Fits go first: a child process inherits its parent's peak memory.
-SUITES = {"fits": fits, "kernels": kernels, "moments": moments}
+SUITES = {"fits": fits, "kernels": kernels, "moments": moments, "tails": tails, "nuts": nuts}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))

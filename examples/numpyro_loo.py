@@ -14,7 +14,8 @@ import pandas as pd
 import jaxmix as jm
 from jaxmix.distributions import GammaPoisson, PoissonLogNormal
 
-ticks = jm.datasets.grouse_ticks()
+# The same trouble arises for a location's effect if it has very few chicks, so those are left out.
+ticks = jm.datasets.grouse_ticks().groupby("location").filter(lambda chicks: len(chicks) >= 6)
 location, locations = pd.factorize(ticks["location"])
 x = np.column_stack([ticks["year"] == "1996", ticks["year"] == "1997", ticks["altitude"] / 100])
 
@@ -39,8 +40,7 @@ for name, law in {"NB2": GammaPoisson, "PLN": PoissonLogNormal}.items():
     mcmc.run(jax.random.key(0), law)
     posteriors[name] = az.from_numpyro(mcmc, log_likelihood=True)
     draws = mcmc.get_samples()
-    print(
-        f"{name}: dispersion {draws['dispersion'].mean():.2f}, location SD {draws['location_sd'].mean():.2f}"
-    )
+    dispersion, location_sd = draws["dispersion"].mean(), draws["location_sd"].mean()
+    print(f"{name}: dispersion {dispersion:.2f}, location SD {location_sd:.2f}")
 
 print(az.compare(posteriors).to_string())

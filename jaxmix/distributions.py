@@ -1,38 +1,66 @@
 """The laws as NumPyro distributions, under the same names and with the same constructors."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 from numpyro.distributions import Distribution, constraints
 
-from jaxmix.laws import gamma_poisson, poisson, poisson_lognormal
-from jaxmix.laws.base import CountLaw
+from jaxmix.laws import (
+    extra_zeros,
+    gamma_poisson,
+    poisson,
+    poisson_inverse_gaussian,
+    poisson_lognormal,
+    zero_truncated,
+)
+from jaxmix.laws.base import CountLaw, check_law
 
-__all__ = ["GammaPoisson", "LawDistribution", "Poisson", "PoissonLogNormal", "from_law"]
+__all__ = [
+    "GammaPoisson",
+    "Hurdle",
+    "LawDistribution",
+    "Poisson",
+    "PoissonInverseGaussian",
+    "PoissonLogNormal",
+    "ZeroInflated",
+    "ZeroTruncated",
+    "from_law",
+]
 
 
 class LawDistribution(Distribution):
     """Any `CountLaw` as a NumPyro distribution. What NumPyro does not name is read from `law`."""
 
-    support = constraints.nonnegative_integer
     has_rsample = False
     pytree_data_fields = ("law",)
 
     def __init__(self, law: CountLaw, *, validate_args: bool | None = None) -> None:
-        if not isinstance(law, CountLaw):
-            raise TypeError(f"Expected a jaxmix law, not {type(law).__name__}.")
+        check_law(law)
         # With leaves of one rank, the axis that `vmap` or `scan` stacks in front lines up in all.
         rank = len(law.batch_shape)
         self.law = jax.tree.map(lambda leaf: jax.lax.broadcast_to_rank(leaf, rank), law)
         super().__init__(law.batch_shape, validate_args=validate_args)
 
+    @classmethod
+    def _of(cls, law: CountLaw, *, validate_args: bool | None) -> Self:
+        distribution = cls.__new__(cls)
+        LawDistribution.__init__(distribution, law, validate_args=validate_args)
+        return distribution
+
     def __getattr__(self, name: str) -> Any:
         if name == "law" or name.startswith("_"):
             raise AttributeError(name)
         return getattr(self.law, name)
+
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
+    def support(self) -> constraints.Constraint:
+        # A mask fills its gaps from the support, and needs their probability to be above 0.
+        is_truncated = isinstance(self.law, zero_truncated.ZeroTruncated)
+        return constraints.positive_integer if is_truncated else constraints.nonnegative_integer
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -51,6 +79,20 @@ class LawDistribution(Distribution):
             self._validate_sample(value)
         return self.law.log_prob(value)
 
+    def cdf(self, value: ArrayLike) -> Array:
+        return jnp.exp(self.law.log_cdf(value))
+
+    def icdf(self, q: ArrayLike) -> Array:
+        return self.law.icdf(q)
+
+    def expand(self, batch_shape: Sequence[int]) -> Self:
+        """A plate calls this. NumPyro's own wrapper would hide `cdf` and the law."""
+        shape = jnp.broadcast_shapes(self.batch_shape, tuple(batch_shape))
+        # Only the first leaf, the log mean, grows: a shared dispersion is faster left shared.
+        (first, *others), structure = jax.tree.flatten(self.law)
+        law = jax.tree.unflatten(structure, [jnp.broadcast_to(first, shape), *others])
+        return self._of(law, validate_args=self._validate_args)
+
     def sample(self, key: Array | None, sample_shape: tuple[int, ...] = ()) -> Array:
         if key is None:
             raise ValueError("Sampling needs a key: run the model under `numpyro.handlers.seed`.")
@@ -67,17 +109,21 @@ class _NamedDistribution(LawDistribution):
 
     law_type: ClassVar[Callable[..., CountLaw]]
 
-    def __init__(self, *, validate_args: bool | None = None, **parameters: ArrayLike) -> None:
-        super().__init__(type(self).law_type(**parameters), validate_args=validate_args)
+    def __init__(
+        self,
+        *base: CountLaw | LawDistribution,
+        validate_args: bool | None = None,
+        **parameters: ArrayLike,
+    ) -> None:
+        laws = (law.law if isinstance(law, LawDistribution) else law for law in base)
+        super().__init__(type(self).law_type(*laws, **parameters), validate_args=validate_args)
 
 
 def _constructor(make_law: Callable[..., CountLaw]) -> Any:
     """One of a law's other constructors, as a class method of its distribution."""
 
     def construct(cls: Any, *, validate_args: bool | None = None, **parameters: ArrayLike) -> Any:
-        distribution = cls.__new__(cls)
-        LawDistribution.__init__(distribution, make_law(**parameters), validate_args=validate_args)
-        return distribution
+        return cls._of(make_law(**parameters), validate_args=validate_args)
 
     construct.__doc__ = make_law.__doc__
     return classmethod(construct)
@@ -103,3 +149,27 @@ class PoissonLogNormal(_NamedDistribution):
 
     law_type = poisson_lognormal.PoissonLogNormal
     from_log_rate = _constructor(law_type.from_log_rate)
+
+
+class PoissonInverseGaussian(_NamedDistribution):
+    """`PoissonInverseGaussian(mean=, dispersion=)`, or either as a logarithm."""
+
+    law_type = poisson_inverse_gaussian.PoissonInverseGaussian
+
+
+class ZeroInflated(_NamedDistribution):
+    """`ZeroInflated(base, extra_zero_prob=)`, or `extra_zero_logit=`."""
+
+    law_type = extra_zeros.ZeroInflated
+
+
+class Hurdle(_NamedDistribution):
+    """`Hurdle(base, zero_prob=)`, or `zero_logit=`."""
+
+    law_type = extra_zeros.Hurdle
+
+
+class ZeroTruncated(_NamedDistribution):
+    """`ZeroTruncated(base)`."""
+
+    law_type = zero_truncated.ZeroTruncated

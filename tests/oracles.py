@@ -52,19 +52,34 @@ def poisson_lognormal_logpmf(count, loc, scale):
     def exponent(t):
         return count * t - mpmath.exp(t) - (t - loc) ** 2 / (2 * variance)
 
-    # The trapezoid rule, outward from the mode until the terms stop mattering.
+    area = _log_integral(exponent, mode, width)
+    return area - mpmath.log(2 * mpmath.pi * variance) / 2 - mpmath.loggamma(count + 1)
+
+
+def _log_integral(exponent, mode, width):
+    """The trapezoid rule, outward from the mode until the terms stop mattering."""
     step, peak, total = min(width / 3, mpmath.mpf(1) / 8), exponent(mode), 1
     for side in (-step, step):
         n = 1
         while (term := mpmath.exp(exponent(mode + n * side) - peak)) > 1e-35:
             total, n = total + term, n + 1
-    area = total * step / mpmath.sqrt(2 * mpmath.pi * variance)
-    return peak + mpmath.log(area) - mpmath.loggamma(count + 1)
+    return peak + mpmath.log(total * step)
 
 
 def poisson_lognormal_by_mean(count, mean, dispersion):
     variance = mpmath.log1p(dispersion)
     return poisson_lognormal_logpmf(count, mpmath.log(mean) - variance / 2, mpmath.sqrt(variance))
+
+
+def poisson_inverse_gaussian_logpmf(count, mean, dispersion):
+    """From the definition: the trapezoid rule over log W."""
+    mean, dispersion, order = mpmath.mpf(mean), mpmath.mpf(dispersion), count - mpmath.mpf(0.5)
+    up, down = mean + 1 / (2 * dispersion), 1 / (2 * dispersion)
+    radius = mpmath.sqrt(order**2 + 4 * up * down)
+    exponent = lambda t: order * t - up * mpmath.exp(t) - down * mpmath.exp(-t)
+    area = _log_integral(exponent, mpmath.log((order + radius) / (2 * up)), 1 / mpmath.sqrt(radius))
+    constant = 1 / dispersion - mpmath.log(2 * mpmath.pi * dispersion) / 2
+    return area + constant + count * mpmath.log(mean) - mpmath.loggamma(count + 1)
 
 
 def factorial_moments(mixing, mean, dispersion, order):

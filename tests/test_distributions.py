@@ -114,6 +114,27 @@ def test_the_other_constructors_and_parameters():
         distributions.Poisson(mean=-1)
 
 
+def test_zero_models_take_a_distribution_or_a_law():
+    base = distributions.GammaPoisson(mean=8, dispersion=0.5)
+    made = [
+        distributions.ZeroInflated(base, extra_zero_prob=0.25),
+        distributions.Hurdle(base.law, zero_logit=0),
+        distributions.ZeroTruncated(base),
+    ]
+    got = [jax.jit(lambda d: jnp.exp(d.log_prob(1)))(one) for one in made]
+    assert_allclose(got, [0.048, 0.032 / 0.96, 0.064 / 0.96], rtol=1e-5)
+    assert [bool(one.support(0)) for one in made] == [True, True, False]
+
+
+def test_a_plate_keeps_the_cdf():
+    trace = numpyro.handlers.trace(numpyro.handlers.seed(model, 0)).get_trace(
+        lambda _: MAKERS["gamma"](8)
+    )
+    expanded = trace["count"]["fn"]
+    assert_allclose(expanded.cdf(1), np.full(len(COUNTS), 0.104), rtol=1e-5)
+    assert expanded.icdf(0.1).tolist() == [1] * len(COUNTS)
+
+
 def test_numpyros_own_zero_inflation_wraps_ours():
     inflated = dist.ZeroInflatedDistribution(
         distributions.GammaPoisson(mean=8, dispersion=0.5), gate=0.25

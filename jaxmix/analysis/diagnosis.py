@@ -1,5 +1,7 @@
 """What a user must be told of a fit, in the words of both its warnings and its summary."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from jaxmix.analysis.fitted import Fitted
@@ -7,12 +9,21 @@ from jaxmix.analysis.inference import coefficients
 from jaxmix.estimate.loop import Status
 from jaxmix.exceptions import quoted
 
+LIMITS = {
+    "mean": "the mean of some rows is 0 or infinite",
+    "dispersion": "the dispersion of some rows is 0 or infinite",
+    "zero": "the zero model's probability is 0 or 1 in some rows",
+}
+
 
 def boundary(fitted: Fitted) -> tuple[str, ...]:
     """The names of the parameters that ended on one."""
-    coef = coefficients(fitted, "mean")
-    infinite = tuple(coef.index[np.isinf(coef)])
-    return infinite + (("dispersion",) if fitted.estimate.dispersion_is_zero else ())
+    coefs = {part: coefficients(fitted, part) for part in fitted.specification.encoders}
+    return tuple(
+        _label(fitted, part, name)
+        for part, coef in coefs.items()
+        for name in coef.index[np.isinf(coef)]
+    )
 
 
 def failure(fitted: Fitted) -> str | None:
@@ -34,33 +45,48 @@ def failure(fitted: Fitted) -> str | None:
 
 def undetermined(fitted: Fitted) -> list[str]:
     """A message for each reason why a coefficient has no finite estimate."""
-    identified, coef = fitted.estimate.identified["mean"], coefficients(fitted, "mean")
-    messages = []
-    if identified.whole.aliased.any():
-        messages.append(
-            f"Aliased: {quoted(coef.index[identified.whole.aliased])}. The data cannot tell such a "
-            "column from the ones before it, so its coefficient is NaN."
+    return [
+        message for part in fitted.specification.encoders for message in _undetermined(fitted, part)
+    ]
+
+
+def _undetermined(fitted: Fitted, part: str) -> Iterator[str]:
+    known, coef = fitted.estimate.parts[part].identified, coefficients(fitted, part).to_numpy()
+    labels = np.array([_label(fitted, part, name) for name in fitted.specification.names(part)])
+    aliased, infinite = known.whole.aliased, np.isinf(coef)
+    if aliased.any():
+        yield (
+            f"Aliased: {quoted(labels[aliased])}. The data cannot tell such a column from the ones "
+            "before it, so its coefficient is NaN."
         )
-    if identified.separated.any():
-        message = (
-            f"The estimate of {quoted(coef.index[np.isinf(coef)])} is infinite: it fits "
-            f"{identified.separated.sum()} rows whose counts are all 0{_levels(fitted)}. The other "
-            "estimates are those of the other rows."
+    # A dispersion or a share of extra zeros of exactly 0 is an ordinary result.
+    if not infinite.any() or (fitted.design.predictors[part].is_shared and coef[0] < 0):
+        return
+    message = f"The estimate of {quoted(labels[infinite])} is infinite: "
+    if known.separated.any():
+        least = int(fitted.specification.family.zeros.truncates)
+        message += (
+            f"it fits {known.separated.sum()} rows whose counts are all {least}{_levels(fitted)}."
         )
-        if (lost := coef.isna() & ~identified.whole.aliased).any():
-            message += f" Those rows alone held {quoted(coef.index[lost])}, which is NaN."
-        messages.append(message)
-    return messages
+    else:
+        message += f"the likelihood is highest where {LIMITS[part]}."
+    if (lost := np.isnan(coef) & ~aliased).any():
+        message += f" That leaves nothing to determine {quoted(labels[lost])}, which is NaN."
+    yield f"{message} The other estimates are those of that limit."
+
+
+def _label(fitted: Fitted, part: str, name: str) -> str:
+    if part == "dispersion" and fitted.design.predictors[part].is_shared:
+        return part
+    return name if part == "mean" else f"{part}:{name}"
 
 
 def _levels(fitted: Fitted) -> str:
     """The levels whose rows are all separated. A reference level has no coefficient to name it."""
-    separated = fitted.estimate.identified["mean"].separated
+    known = fitted.estimate.parts["mean"].identified
     found = [
         f"{name} = {level}"
         for name, labels in fitted.labels.items()
-        for level in sorted(
-            set(labels[separated]) - set(labels[~separated & (fitted.design.weight > 0)])
-        )
+        for level in sorted(set(labels[known.separated]) - set(labels[known.informative]))
     ]
     return f" (the level {quoted(found)})" if found else ""

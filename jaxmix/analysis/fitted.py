@@ -23,7 +23,7 @@ class Fitted(NamedTuple):
     @property
     def parameters(self) -> int:
         """How many were estimated. One that ended on a boundary counts; an aliased one does not."""
-        return sum(int(np.sum(~part.whole.aliased)) for part in self.estimate.identified.values())
+        return sum(part.identified.whole.rank for part in self.estimate.parts.values())
 
     @property
     def aic(self) -> float:

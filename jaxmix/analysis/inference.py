@@ -11,17 +11,14 @@ from jaxmix.analysis.fitted import Fitted
 
 def coefficients(fitted: Fitted, part: str) -> pd.Series:
     """NaN where a column is aliased, and ±inf where the likelihood rises for ever."""
-    identified = fitted.estimate.identified[part]
-    values = np.where(identified.undetermined, np.nan, fitted.estimate.model.coef[part])
-    values = np.where(identified.direction == 0, values, np.copysign(np.inf, identified.direction))
-    return pd.Series(values, fitted.specification.names(part), name="estimate")
+    return pd.Series(
+        fitted.estimate.parts[part].estimate, fitted.specification.names(part), name="estimate"
+    )
 
 
 def covariance(fitted: Fitted, part: str) -> pd.DataFrame:
-    unknown = fitted.estimate.identified[part].undetermined
     names = fitted.specification.names(part)
-    values = np.where(unknown[:, None] | unknown, np.nan, fitted.estimate.covariance[part])
-    return pd.DataFrame(values, names, names)
+    return pd.DataFrame(fitted.estimate.parts[part].covariance, names, names)
 
 
 def standard_errors(fitted: Fitted, part: str) -> pd.Series:
@@ -46,7 +43,8 @@ def coefficient_table(fitted: Fitted, part: str) -> pd.DataFrame:
 
 
 def dispersion(fitted: Fitted) -> float | None:
-    if not fitted.specification.family.has_dispersion:
+    """The dispersion, if there is one that all rows share."""
+    predictor = fitted.design.predictors.get("dispersion")
+    if predictor is None or not predictor.is_shared:
         return None
-    estimate = fitted.estimate
-    return 0.0 if estimate.dispersion_is_zero else math.exp(estimate.model.coef["dispersion"][0])
+    return math.exp(fitted.estimate.parts["dispersion"].estimate[0])

@@ -9,7 +9,7 @@ from jaxmix.exceptions import DataWarning, warn
 from jaxmix.model.design import Predictors
 
 
-def linear_predictors(fitted: Fitted, data: Any) -> dict[str, np.ndarray]:
+def linear_predictors(fitted: Fitted, data: Any) -> dict[str, Any]:
     """One value for each row given, or NaN where the fit cannot tell."""
     if data is None:
         predictors, complete = fitted.design.predictors, np.ones(len(fitted.design.count), bool)
@@ -25,11 +25,17 @@ def linear_predictors(fitted: Fitted, data: Any) -> dict[str, np.ndarray]:
     return linear
 
 
+def expected_counts(fitted: Fitted, data: Any) -> np.ndarray:
+    linear = linear_predictors(fitted, data)
+    return np.where(linear["mean"] == -np.inf, 0, fitted.specification.family.law(linear).mean)
+
+
 def _is_determined(fitted: Fitted, predictors: Predictors) -> np.ndarray:
-    columns, offset = predictors["mean"]
-    known = fitted.estimate.identified["mean"].whole.determines(np.asarray(columns)) | (
-        offset == -np.inf
-    )
+    known = np.ones(len(predictors["mean"].offset), bool)
+    for part, (columns, offset) in predictors.items():
+        known &= fitted.estimate.parts[part].identified.whole.determines(columns) | (
+            offset == -np.inf
+        )
     if not known.all():
         warn(
             f"The prediction is NaN in {np.sum(~known)} rows, which depend on an aliased coefficient: "

@@ -8,14 +8,23 @@ from jaxmix.analysis import diagnosis, inference
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.report import Report, Table
 from jaxmix.laws.poisson_lognormal import PoissonLogNormal
+from jaxmix.model.families import Zeros
 
+FORMULAS = {"mean": "Formula", "dispersion": "Dispersion formula", "zero": "Zero formula"}
 HEADER = ("Estimate", "SE", "z", "p", "2.5 %", "97.5 %")
 
 
 def summarize(fitted: Fitted) -> Report:
     failure = diagnosis.failure(fitted)
     title = f"{fitted.specification.family.title} regression"
-    blocks = [_overview(fitted), _coefficients(fitted, "mean", "Log mean"), *_dispersion(fitted)]
+    zeros = fitted.specification.family.zeros
+    heading = "Log mean" if zeros is Zeros.PLAIN else "Log mean of the base law"
+    blocks = [
+        _overview(fitted),
+        _coefficients(fitted, "mean", heading),
+        *_dispersion(fitted),
+        *_zeros(fitted),
+    ]
     blocks += diagnosis.undetermined(fitted)
     return (
         Report.of(f"{title}: NOT CONVERGED", [failure, *blocks])
@@ -32,8 +41,9 @@ def _overview(fitted: Fitted) -> Table:
     if specification.left_out:
         observations += f" ({specification.left_out:,} more left out for missing values)"
     lines = {
-        "Formula": specification.formula,
-        "Variance": specification.family.variance_function,
+        **{FORMULAS[part]: formula for part, formula in specification.formulas.items()},
+        "Variance": specification.family.variance_function
+        + ("" if specification.family.zeros is Zeros.PLAIN else ", in the base law"),
         "Observations": observations,
         "Log-likelihood": f"{fitted.estimate.loglik:.3f}, with {fitted.parameters} parameters",
         "AIC, BIC": f"{fitted.aic:.2f}, {fitted.bic:.2f}",
@@ -66,11 +76,15 @@ def _coefficients(fitted: Fitted, part: str, heading: str) -> Table:
 def _dispersion(fitted: Fitted) -> list[str | Table]:
     dispersion = inference.dispersion(fitted)
     if dispersion is None:
-        return []
-    if fitted.estimate.dispersion_is_zero:
+        return (
+            [_coefficients(fitted, "dispersion", "Log dispersion")]
+            if "dispersion" in fitted.estimate.parts
+            else []
+        )
+    if dispersion == 0:
         return [
-            "Dispersion 0, on the boundary: the counts vary no more than a Poisson allows, so this "
-            "is the Poisson fit."
+            "Dispersion 0, on the boundary: the counts vary no more than a Poisson allows, so the "
+            "law is the Poisson."
         ]
     # The interval is Wald's on the log scale, so that it stays above 0.
     with np.errstate(over="ignore"):
@@ -84,6 +98,18 @@ def _dispersion(fitted: Fitted) -> list[str | Table]:
                 f"with (1 | obs), the intercept is {_number(intercept - math.log1p(dispersion) / 2)}."
             )
     return [Table(("", HEADER[0], *HEADER[-2:]), rows), *notes]
+
+
+def _zeros(fitted: Fitted) -> list[str | Table]:
+    if "zero" not in fitted.estimate.parts:
+        return []
+    event = "an extra zero" if fitted.specification.family.zeros is Zeros.INFLATED else "a zero"
+    if (
+        fitted.design.predictors["zero"].is_shared
+        and fitted.estimate.parts["zero"].estimate[0] == -np.inf
+    ):
+        return [f"The probability of {event} is 0, on the boundary."]
+    return [_coefficients(fitted, "zero", f"Logit of {event}")]
 
 
 def _number(x: float) -> str:

@@ -11,14 +11,19 @@ from jaxmix.api.result import Fit
 from jaxmix.estimate.estimator import estimate
 from jaxmix.exceptions import ConvergenceWarning, DataWarning, warn
 from jaxmix.formula.specification import specify
-from jaxmix.model.families import find_family
+from jaxmix.laws.mixture import PoissonMixture
+from jaxmix.model.families import Zeros, find_family
 
 
 def fit(
     formula: str,
     data: Any,
     *,
-    family: str = "nb2",
+    family: str | type[PoissonMixture] = "nb2",
+    dispersion_formula: str | None = None,
+    zero_inflation: str | None = None,
+    hurdle: str | None = None,
+    truncated: bool = False,
     freq_weights: str | None = None,
     optimizer: optax.GradientTransformation | None = None,
 ) -> Fit:
@@ -27,7 +32,11 @@ def fit(
     Args:
         formula: Such as `"y ~ x * a + offset(log(e))"`. It is run as Python, so it must be trusted.
         data: A pandas, Polars or Arrow table, or a dict of arrays.
-        family: `"poisson"`, `"nb2"` or `"pln"`.
+        family: `"poisson"`, `"nb2"`, `"nb1"`, `"pln"`, `"pig"`, or a subclass of `PoissonMixture`.
+        dispersion_formula: Such as `"~ a"`, for the log dispersion.
+        zero_inflation: Such as `"~ 1"`, for the logit of an extra zero.
+        hurdle: Such as `"~ x"`, for the logit of any zero. The other counts are zero-truncated.
+        truncated: Whether zeros could not have been observed.
         freq_weights: A column of whole numbers: how many times each row stands.
         optimizer: Any Optax optimizer, in place of Newton's method.
     """
@@ -35,7 +44,18 @@ def fit(
         raise TypeError(
             f"`optimizer` must be one of Optax's, such as `optax.adam(0.05)`, not {optimizer!r}."
         )
-    specification, design, labels = specify(formula, data, find_family(family), freq_weights)
+    chosen = find_family(family, _choose_zeros(zero_inflation, hurdle, truncated))
+    if dispersion_formula is not None and not chosen.has_dispersion:
+        raise ValueError(
+            "The Poisson has no dispersion for `dispersion_formula`. Choose another family."
+        )
+    given = {
+        "mean": formula,
+        "dispersion": dispersion_formula,
+        "zero": hurdle if zero_inflation is None else zero_inflation,
+    }
+    formulas = {part: text for part, text in given.items() if text is not None}
+    specification, design, labels = specify(formulas, data, chosen, freq_weights)
     with jax.enable_x64(True):
         fitted = Fitted(
             specification, design, labels, estimate(specification.family, design, optimizer)
@@ -45,3 +65,15 @@ def fit(
     if failure := diagnosis.failure(fitted):
         warn(failure, ConvergenceWarning)
     return Fit(fitted)
+
+
+def _choose_zeros(zero_inflation: str | None, hurdle: str | None, truncated: bool) -> Zeros:
+    asked = {
+        Zeros.INFLATED: zero_inflation is not None,
+        Zeros.HURDLE: hurdle is not None,
+        Zeros.TRUNCATED: truncated,
+    }
+    chosen = [zeros for zeros, is_asked in asked.items() if is_asked]
+    if len(chosen) > 1:
+        raise ValueError("Give at most one of `zero_inflation=`, `hurdle=` and `truncated=`.")
+    return chosen[0] if chosen else Zeros.PLAIN

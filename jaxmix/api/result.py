@@ -1,5 +1,6 @@
 """What `fit` returns."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ from jax import Array
 
 from jaxmix.analysis import diagnosis, inference
 from jaxmix.analysis.fitted import Fitted
-from jaxmix.analysis.prediction import linear_predictors
+from jaxmix.analysis.prediction import expected_counts, linear_predictors
 from jaxmix.analysis.report import Report
 from jaxmix.analysis.summary import summarize
 from jaxmix.laws.base import CountLaw
@@ -27,7 +28,7 @@ class Fit:
     def __repr__(self) -> str:
         specification = self._fitted.specification
         state = f"loglik {self.loglik:.3f}" if self.converged else "NOT CONVERGED"
-        return f"<Fit: {specification.family.title}, {specification.formula}, {state}>"
+        return f"<Fit: {specification.family.title}, {specification.formulas['mean']}, {state}>"
 
     @property
     def loglik(self) -> float:
@@ -68,8 +69,26 @@ class Fit:
 
     @property
     def dispersion(self) -> float | None:
-        """The dispersion in the summary's variance function, or None if the model has none."""
+        """The dispersion in the summary's variance function, or None if the rows do not share one."""
         return inference.dispersion(self._fitted)
+
+    @property
+    def dispersion_coef(self) -> pd.Series | None:
+        """The coefficients of `dispersion_formula`, for the log dispersion."""
+        return self._if_modelled("dispersion", inference.coefficients)
+
+    @property
+    def dispersion_se(self) -> pd.Series | None:
+        return self._if_modelled("dispersion", inference.standard_errors)
+
+    @property
+    def zero_coef(self) -> pd.Series | None:
+        """The coefficients of the logit of an extra zero or, in a hurdle model, of any zero."""
+        return self._if_modelled("zero", inference.coefficients)
+
+    @property
+    def zero_se(self) -> pd.Series | None:
+        return self._if_modelled("zero", inference.standard_errors)
 
     @property
     def converged(self) -> bool:
@@ -97,13 +116,18 @@ class Fit:
     def predict(self, data: Any = None) -> np.ndarray:
         """The expected count of each row of `data`, or of each fitted row. NaN if one is missing."""
         with jax.enable_x64(True):
-            return np.array(self.law(data).mean)
+            return expected_counts(self._fitted, data)
 
     def law(self, data: Any = None) -> CountLaw:
         """The law of each row of `data`, or of each fitted row."""
         linear = linear_predictors(self._fitted, data)
-        return self._fitted.specification.family.law(linear)  # type: ignore[arg-type]
+        return self._fitted.specification.family.law(linear)
 
     def summary(self) -> Report:
         """The fit as text, which a notebook shows as tables."""
         return summarize(self._fitted)
+
+    def _if_modelled(
+        self, part: str, table: Callable[[Fitted, str], pd.Series]
+    ) -> pd.Series | None:
+        return table(self._fitted, part) if part in self._fitted.specification.formulas else None

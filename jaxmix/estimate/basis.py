@@ -18,6 +18,10 @@ class Basis(NamedTuple):
     null_space: Float[np.ndarray, "columns columns-rank"]  # changes of `coef` that no row sees
     column_size: Float[np.ndarray, " columns"]  # each column's root mean square
 
+    @property
+    def rank(self) -> int:
+        return self.transform.shape[1]
+
     def determines(self, columns: Float[np.ndarray, "columns rows"]) -> Bool[np.ndarray, " rows"]:
         """Whether the fitted rows fix the predictor of each of these."""
         if not self.aliased.any():

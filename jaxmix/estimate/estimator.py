@@ -2,31 +2,38 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import optax
-import scipy.linalg
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jaxmix.estimate.identify import Identified, identify
-from jaxmix.estimate.loop import Point, Search, Status, minimize
-from jaxmix.estimate.objective import Objective, build_objective
+from jaxmix.estimate.loop import Status
+from jaxmix.estimate.objective import Objective
+from jaxmix.estimate.prepare import pad, prepare
+from jaxmix.estimate.search import is_at_zero, search
 from jaxmix.estimate.start import starting_point
-from jaxmix.model.design import Design
+from jaxmix.model.design import Design, Predictor
 from jaxmix.model.families import Family
 from jaxmix.model.regression import CountRegression
 
-LOG_OF_ZERO = -60.0  # the finite leaf that stands for a dispersion of 0, in float32 too
-# The likelihood can peak both at a dispersion of 0 and inside. Each of these finds one of the two.
-ROOT_NEAR_ZERO, LARGE_DISPERSION = 1e-4, 3.0
+LOG_OF_ZERO = -60.0  # the finite leaf that stands for a boundary at 0, in float32 too
+# With nothing left to gain, Newton's step to a maximum is tiny. Toward a supremum at infinity it is
+# about 1 in the predictor of some row, and the standard errors there are in the thousands.
+DRIFT_STEP, DRIFT_ERROR = 0.05, 1e3
+
+
+class Coefficients(NamedTuple):
+    """What is known of one part's coefficients."""
+
+    estimate: Float[np.ndarray, " columns"]  # ±inf on a boundary, and NaN if the data cannot tell
+    covariance: Float[np.ndarray, "columns columns"]  # from the joint information
+    identified: Identified
 
 
 class Estimate(NamedTuple):
-    """A fitted model, with NumPy leaves that are all finite."""
-
-    model: CountRegression
-    covariance: dict[str, Float[np.ndarray, "columns columns"]]  # from the joint information
-    identified: dict[str, Identified]
-    dispersion_is_zero: bool
+    model: CountRegression  # with NumPy leaves that are all finite
+    parts: dict[str, Coefficients]
     loglik: float
     status: Status
     steps: int
@@ -36,52 +43,52 @@ class Estimate(NamedTuple):
 def estimate(
     family: Family, design: Design, optimizer: optax.GradientTransformation | None = None
 ) -> Estimate:
-    identified = identify(design)
-    informative = (design.weight > 0) & ~identified["mean"].separated
-    kept = design if informative.all() else design.map_rows(lambda x: x[..., informative])
-    transforms = {part: identified[part].basis.transform for part in sorted(identified)}
-    objective = build_objective(family, kept, transforms)
-    point, status, steps = _search(objective, optimizer)
+    identified = identify(family, design)
+    padded, coordinates = prepare(family, design, identified)
+    objective = jax.device_put(Objective(padded, coordinates))
+    weights = {part: design.weight * known.informative for part, known in identified.items()}
+    shares = {
+        part: pad(weight / weight.sum(), len(padded.count)) for part, weight in weights.items()
+    }
+    start = np.asarray(starting_point(objective.design, objective.coordinates, shares))
+    is_root = np.asarray(coordinates.unit > 0)
+    point, status, steps = search(objective, start, is_root, optimizer)
 
-    is_zero = status is Status.CONVERGED and _is_on_boundary(objective, point)
-    leaves, slope = point.leaves, point.slope
-    if is_zero:
-        leaves = np.where(objective.is_root, LOG_OF_ZERO, leaves)
-    real = ~np.asarray(objective.is_padding)
-    transform = scipy.linalg.block_diag(*transforms.values())
-    jacobian = transform * slope[real]
-    flat, joint = (
-        transform @ leaves[real],
-        jacobian @ point.covariance[np.ix_(real, real)] @ jacobian.T,
+    converged = status is Status.CONVERGED
+    at_zero = is_root & is_at_zero(point) & converged
+    leaves = np.where(at_zero, LOG_OF_ZERO, point.leaves)
+    drift = (
+        np.where(is_root, np.maximum(point.step * point.slope, 0) * ~at_zero, point.step)
+        * converged
     )
-    coef, covariance, start = {}, {}, 0
-    for part, block in transforms.items():
-        span = slice(start, start := start + len(block))
-        coef[part] = identified[part].at_limit(flat[span], design.predictors[part])
-        covariance[part] = joint[span, span]
-    model = CountRegression(family, coef)  # type: ignore[arg-type]
-    shortfall = float(point.decrement) / 2
-    return Estimate(
-        model, covariance, identified, is_zero, -float(point.value), status, steps, shortfall
+    covariance = point.slope[:, None] * point.covariance * point.slope
+    coef, parts = {}, {}
+    for part, positions in coordinates.unravel(np.arange(len(leaves))).coef.items():
+        known, predictor = identified[part], design.predictors[part]
+        own, transform = positions[: known.basis.rank], known.basis.transform
+        coef[part] = known.at_limit(transform @ leaves[own], predictor)
+        finite = Coefficients(
+            coef[part], transform @ covariance[np.ix_(own, own)] @ transform.T, known
+        )
+        parts[part] = _mark_limits(finite, predictor, transform @ drift[own], at_zero[own].any())
+    model = CountRegression(family, coef)
+    return Estimate(model, parts, -float(point.value), status, steps, float(point.decrement) / 2)
+
+
+def _mark_limits(
+    part: Coefficients, predictor: Predictor, step: np.ndarray, at_zero: Bool[np.ndarray, ""]
+) -> Coefficients:
+    """Put ±inf and NaN where they belong, given the step that Newton's method would take next."""
+    known = part.identified
+    direction, unknown = known.direction - at_zero, known.basis.aliased
+    if (abs(step @ predictor.columns) * known.informative).max() > DRIFT_STEP:
+        reach = abs(predictor.columns).max(axis=1)
+        unknown = unknown | (np.sqrt(np.diagonal(part.covariance)) * reach > DRIFT_ERROR)
+        direction = np.where(abs(step) * reach > DRIFT_STEP / len(step), step, direction)
+    estimate = np.where(
+        direction == 0, np.where(unknown, np.nan, part.estimate), np.copysign(np.inf, direction)
     )
-
-
-def _search(objective: Objective, optimizer: optax.GradientTransformation | None) -> Search:
-    first = minimize(objective, starting_point(objective), optimizer)
-    if first.status is not Status.CONVERGED or not np.any(np.asarray(objective.is_root)):
-        return first
-    best = first.best
-    if _is_on_boundary(objective, best):
-        root, to_beat = np.arcsinh(np.sqrt(LARGE_DISPERSION / float(objective.unit))), np.inf
-    else:
-        root, to_beat = ROOT_NEAR_ZERO, best.value
-    second = minimize(objective, np.where(objective.is_root, root, best.params), optimizer, to_beat)
-    is_better = second.best.value < best.value - 1000 * best.tolerance
-    return (second if is_better else first)._replace(steps=first.steps + second.steps)
-
-
-def _is_on_boundary(objective: Objective, point: Point) -> bool:
-    """Whether the root is as near to 0 as the search has come to the minimum, in standard errors."""
-    is_root = np.asarray(objective.is_root)
-    distance = point.params[is_root] ** 2 / np.diagonal(point.covariance)[is_root]
-    return bool(np.any(distance <= 100 * max(point.decrement, point.tolerance)))
+    is_finite = np.isfinite(estimate)
+    return Coefficients(
+        estimate, np.where(is_finite[:, None] & is_finite, part.covariance, np.nan), known
+    )

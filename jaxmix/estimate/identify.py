@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float
 from jaxmix.estimate.basis import Basis, find_basis, triangular_factor
 from jaxmix.estimate.separation import find_separation
 from jaxmix.model.design import Design, Predictor
+from jaxmix.model.families import Family, Zeros
 
 FAR = 40.0  # a predictor this far out stands for infinity: exp(-40) is below rounding error
 
@@ -15,45 +16,51 @@ FAR = 40.0  # a predictor this far out stands for infinity: exp(-40) is below ro
 class Identified(NamedTuple):
     """What the data determine of one part's coefficients."""
 
-    basis: Basis  # of the rows that are not separated
-    whole: Basis  # of all the rows
-    separated: Bool[np.ndarray, " rows"]
+    informative: Bool[np.ndarray, " rows"]  # those whose probability depends on the coefficients
+    separated: Bool[np.ndarray, " rows"]  # those whose predictor is best at -inf
+    basis: Basis  # of the informative rows
+    whole: Basis  # of them and the separated rows
     direction: Float[np.ndarray, " columns"]  # in which coefficients are infinite
-
-    @property
-    def undetermined(self) -> Bool[np.ndarray, " columns"]:
-        """The coefficients that have no finite estimate."""
-        return self.basis.aliased | (self.direction != 0)
 
     def at_limit(self, coef: np.ndarray, predictor: Predictor) -> np.ndarray:
         """Finite coefficients that stand for the infinite ones."""
         if not self.separated.any():
             return coef
         columns, offset = predictor.columns[:, self.separated], predictor.offset[self.separated]
-        speed = self.direction @ columns
         return coef + self.direction * np.max(
-            (FAR - np.sign(speed) * (coef @ columns + offset)) / abs(speed)
+            (FAR + coef @ columns + offset) / -(self.direction @ columns)
         )
 
 
-def identify(design: Design) -> dict[str, Identified]:
-    pulls = {"mean": np.where(design.count == 0, -1, 0), "dispersion": np.zeros(1)}
-    return {
-        part: _identify(predictor, design.weight, pulls[part])
-        for part, predictor in design.predictors.items()
+def identify(family: Family, design: Design) -> dict[str, Identified]:
+    present, least = design.weight > 0, int(family.zeros.truncates)
+    counted = present & (design.count >= least)
+    mean = _identify(design.predictors["mean"], design.weight * counted, design.count == least)
+    # A separated row's count is certain, so the other parts learn nothing from it. Two exceptions:
+    # a hurdle has still been crossed, and a truncated NB1 keeps a spread as its mean goes to 0.
+    rows = {
+        "dispersion": counted if least and family.power < 2 else mean.informative,
+        "zero": present if family.zeros is Zeros.HURDLE else mean.informative,
     }
+    others = {
+        part: _identify(predictor, design.weight * rows[part], np.zeros_like(present))
+        for part, predictor in design.predictors.items()
+        if part != "mean"
+    }
+    return dict(sorted({"mean": mean, **others}.items()))
 
 
-def _identify(predictor: Predictor, weight: np.ndarray, pull: np.ndarray) -> Identified:
-    columns, share = predictor.columns, weight / weight.sum()
-    if columns.shape[1] != len(weight):
-        basis = find_basis(columns.T)
-        return Identified(basis, basis, np.zeros(len(weight), bool), np.zeros(1))
-    pinned = triangular_factor(columns, share * (pull == 0))
-    whole = find_basis(np.vstack([pinned, triangular_factor(columns, share * (pull != 0))]))
-    separated, direction = find_separation(columns, pull * (weight > 0), find_basis(pinned))
+def _identify(predictor: Predictor, weight: np.ndarray, is_least: np.ndarray) -> Identified:
+    """`is_least` marks the rows whose probability only rises as the predictor falls."""
+    columns, present, share = predictor.columns, weight > 0, weight / weight.sum()
+    if predictor.is_shared:
+        basis = find_basis(columns)
+        return Identified(present, np.zeros_like(present), basis, basis, np.zeros(1))
+    pinned = triangular_factor(columns, share * ~is_least)
+    whole = find_basis(np.vstack([pinned, triangular_factor(columns, share * is_least)]))
+    separated, direction = find_separation(columns, is_least & present, find_basis(pinned))
     if not separated.any():
-        return Identified(whole, whole, separated, direction)
+        return Identified(present, separated, whole, whole, direction)
     share = share * ~separated
     basis = find_basis(triangular_factor(columns, share / share.sum()))
-    return Identified(basis, whole, separated, direction)
+    return Identified(present & ~separated, separated, basis, whole, direction)

@@ -3,7 +3,7 @@
 import enum
 import functools
 import math
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,26 +12,15 @@ import optax
 from jax import Array
 
 from jaxmix.estimate.newton import ROUNDING, invert, newton
-from jaxmix.likelihood.independent import Quadratic
+from jaxmix.estimate.objective import Objective
 
 NEWTON = newton()
 NEWTON_STEPS, OTHER_STEPS = 300, 10_000
 # Bounds on the decrement, which is the squared distance to the minimum in standard errors.
 EXACT = 1e-14  # times the value: stop here
+DRIFTING = 1e-11  # or here, if steps are still long: the supremum is then at infinity
+LONG_STEP = 1e-4
 ADEQUATE = 1e-6  # accept this from an optimizer that gets no nearer
-
-
-class Objective(Protocol):
-    """A pytree that holds a negative log-likelihood's data."""
-
-    @property
-    def nobs(self) -> Array: ...
-
-    def leaves(self, params: Array) -> Array: ...
-
-    def value(self, params: Array) -> Array: ...
-
-    def expand(self, params: Array) -> Quadratic: ...
 
 
 class Status(enum.Enum):
@@ -54,10 +43,17 @@ class Point(NamedTuple):
     decrement: float
     is_convex: bool
     covariance: np.ndarray
+    step: np.ndarray  # Newton's
 
     @property
     def tolerance(self) -> float:
         return EXACT * max(abs(self.value), 10)
+
+    @property
+    def is_minimum(self) -> bool:
+        # Going further toward infinity would sink the curvature there into rounding error.
+        slack = DRIFTING / EXACT if abs(self.step).max() > LONG_STEP else 1
+        return self.is_convex and self.decrement <= slack * self.tolerance
 
 
 class Search(NamedTuple):
@@ -81,7 +77,7 @@ def minimize(
         point = jax.device_get(point)
         if best is None or point.value <= best.value + ROUNDING * abs(best.value):
             best = point
-        if best.is_convex and best.decrement <= best.tolerance:
+        if best.is_minimum:
             return Search(best, Status.CONVERGED, steps)
         # A quadratic would gain half the decrement; four times that leaves room for other shapes.
         if best.value - 2 * best.decrement > value_to_beat:
@@ -118,7 +114,9 @@ def _step(
     )
     inverse, is_convex = invert(hessian)
     covariance = inverse / objective.nobs
-    decrement = total.gradient @ covariance @ total.gradient
-    leaves, slope = jax.jvp(objective.leaves, (params,), (jnp.ones_like(params),))
-    point = Point._make([params, leaves, slope, total.value, decrement, is_convex, covariance])
+    step = -covariance @ total.gradient
+    leaves, slope = objective.coordinates.leaves(params), objective.coordinates.slope(params)
+    point = Point._make(
+        [params, leaves, slope, total.value, -total.gradient @ step, is_convex, covariance, step]
+    )
     return point, optax.apply_updates(params, updates), state

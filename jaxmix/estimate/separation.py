@@ -16,22 +16,19 @@ TOLERANCE = 1e-7  # that of the linear programs
 
 
 class Separation(NamedTuple):
-    """Moving `coef` along `direction` moves each separated row's predictor by at least 1."""
+    """Moving `coef` along `direction` lowers each separated row's predictor by at least 1."""
 
     rows: Bool[np.ndarray, " rows"]
     direction: Float[np.ndarray, " columns"]
 
 
-def find_separation(columns: np.ndarray, pull: np.ndarray, pinned: Basis) -> Separation:
-    """`pull` is -1 or 1 for a row that gains as its predictor falls or rises for ever, else 0.
-
-    `pinned` is the basis of the rows with no pull.
-    """
-    nothing = Separation(np.zeros(len(pull), bool), np.zeros(len(columns)))
+def find_separation(columns: np.ndarray, is_least: np.ndarray, pinned: Basis) -> Separation:
+    """`is_least` marks the rows with the least possible count, and `pinned` is the others' basis."""
+    nothing = Separation(np.zeros_like(is_least), np.zeros(len(columns)))
     if not pinned.aliased.any():
         return nothing
     free = pinned.null_space
-    gain = (free.T @ columns) * pull
+    gain = -(free.T @ columns) * is_least
     gain[abs(gain) <= TOLERANCE * (abs(free).T @ (abs(columns) + pinned.column_size[:, None]))] = 0
     reach = abs(gain).max(axis=1)
     if not reach.any():

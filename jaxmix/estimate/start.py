@@ -3,28 +3,56 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.flatten_util import ravel_pytree
+from jaxtyping import Float
 
-from jaxmix.estimate.objective import Objective
+from jaxmix.estimate.coordinates import Coordinates
+from jaxmix.model.design import Design, Predictor
+from jaxmix.model.families import Zeros
 
-# The starting dispersion, times the mean count, is at least this: far enough from 0 to find a
+# A dispersion starts by adding at least this share to the variance: far enough from 0 to find a
 # maximum inside when there is one on the boundary too.
 LEAST_EXCESS = 0.3
 MOST_DISPERSION = 10.0
 
 
 @jax.jit
-def starting_point(objective: Objective) -> Array:
-    """Least squares on the log counts, raised to match their total; then the method of moments."""
-    count, weight, predictors = objective.design
-    columns, offset = predictors["mean"]
-    share = weight / objective.nobs
-    # The columns are orthonormal, so least squares is a product.
+def starting_point(
+    design: Design, coordinates: Coordinates, shares: dict[str, Float[Array, " rows"]]
+) -> Float[Array, " n"]:
+    """Least squares on the log counts, raised to match their total; then the method of moments.
+
+    `shares` holds the weights, summing to 1, under which each part's columns are orthonormal.
+    """
+    family, count, share = coordinates.template.family, design.count, shares["mean"]
+    columns, offset = design.predictors["mean"]
     coef, constant = jnp.stack([share * (jnp.log(count + 0.5) - offset), share]) @ columns.T
-    log_mean = coef @ columns + offset
-    lift = jnp.log(share @ count) - jax.nn.logsumexp(log_mean, b=share)
-    mean = jnp.where(share > 0, jnp.exp(log_mean + lift), 0)
+    log_mean = jnp.where(share > 0, coef @ columns + offset, -jnp.inf)
+    typical, largest = share @ count, log_mean.max()
+    lift = jnp.log(typical / (share @ jnp.exp(log_mean - largest))) - largest
+    mean = jnp.exp(log_mean + lift)
+
     dispersion = share @ ((count - mean) ** 2 - count) / (share @ mean**2)
-    excess = jnp.maximum(jnp.minimum(dispersion, MOST_DISPERSION) / objective.unit, LEAST_EXCESS)
-    start = {"mean": coef + lift * constant, "dispersion": jnp.arcsinh(jnp.sqrt(excess))}
-    return ravel_pytree({part: start[part] for part in predictors})[0]
+    dispersion = jnp.maximum(jnp.minimum(dispersion, MOST_DISPERSION), LEAST_EXCESS / typical)
+    zeros = (
+        shares.get("zero", share) @ (count == 0) * (0.3 if family.zeros is Zeros.INFLATED else 1)
+    )
+    levels = {
+        "dispersion": dispersion * typical ** (2 - family.power),
+        "zero": (zeros + 0.01) / (1.01 - zeros),
+    }
+    units = coordinates.unravel(coordinates.unit).coef
+    return jnp.concatenate(
+        [
+            coef + lift * constant
+            if part == "mean"
+            else _at_level(levels[part], predictor, shares[part], units[part])
+            for part, predictor in sorted(design.predictors.items())
+        ]
+    )
+
+
+def _at_level(level: Array, predictor: Predictor, share: Array, unit: Array) -> Array:
+    """The coordinates that bring every row's predictor nearest to log(level)."""
+    if predictor.is_shared:
+        return jnp.arcsinh(jnp.sqrt(level / unit))
+    return predictor.columns @ (share * (jnp.log(level) - predictor.offset))

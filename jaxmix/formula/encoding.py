@@ -22,6 +22,7 @@ class Encoder(NamedTuple):
 
     fixed: ModelSpec
     offsets: tuple[ModelSpec, ...]
+    is_mean: bool
 
     @property
     def names(self) -> list[str]:
@@ -31,14 +32,19 @@ class Encoder(NamedTuple):
         return needed_columns(self.fixed.factor_contrasts, available)
 
     def encode(self, frame: pd.DataFrame) -> Predictor:
-        return _encode(self.fixed, self.offsets, frame)[1]
+        return _encode(self, frame)[1]
 
 
-def learn(terms: Terms, frame: pd.DataFrame, weight: np.ndarray) -> tuple[Encoder, Predictor]:
-    encoder, predictor = _encode(terms.fixed, tuple(map(alone, terms.offsets)), frame)
-    if (weight == 1).all() or not any(
+def learn(
+    terms: Terms, frame: pd.DataFrame, weight: np.ndarray, *, is_mean: bool
+) -> tuple[Encoder, Predictor]:
+    offsets = tuple(_blank_spec(alone(factor)) for factor in terms.offsets)
+    blank = Encoder(_blank_spec(terms.fixed), offsets, is_mean)
+    encoder, predictor = _encode(blank, frame)
+    has_state = any(
         any(spec.transform_state.values()) for spec in (encoder.fixed, *encoder.offsets)
-    ):
+    )
+    if not has_state or (weight == 1).all():
         return encoder, predictor
     # A centre, a scale or a knot must be that of the repeated rows.
     if weight.sum() > MAX_REPEATED_ROWS:
@@ -47,36 +53,38 @@ def learn(terms: Terms, frame: pd.DataFrame, weight: np.ndarray) -> tuple[Encode
             "of the formula's transforms. Compute those columns before the fit."
         )
     repeated = frame.iloc[np.repeat(np.arange(len(frame)), weight.astype(int))]
-    encoder, _ = learn(terms, repeated, np.ones(1))
+    encoder, _ = learn(terms, repeated, np.ones(1), is_mean=is_mean)
     return encoder, encoder.encode(frame)
 
 
 def evaluate_number(factor: Factor, frame: pd.DataFrame) -> np.ndarray:
     """One factor that must be a number in each row."""
-    return _one_number(*_materialize(alone(factor), frame))
+    return _one_number(*_materialize(_blank_spec(alone(factor)), frame))
 
 
-def _encode(
-    fixed: SimpleFormula | ModelSpec, offsets: tuple, frame: pd.DataFrame
-) -> tuple[Encoder, Predictor]:
-    spec, columns = _materialize(fixed, frame)
+def _blank_spec(formula: SimpleFormula) -> ModelSpec:
+    return ModelSpec(formula=formula, na_action="ignore", output="pandas")
+
+
+def _encode(encoder: Encoder, frame: pd.DataFrame) -> tuple[Encoder, Predictor]:
+    is_shared = not encoder.is_mean and not encoder.offsets and encoder.fixed.formula == ["1"]
+    frame = pd.DataFrame(index=[0]) if is_shared else frame
+    spec, columns = _materialize(encoder.fixed, frame)
     for name, column in zip(spec.column_names, columns, strict=True):
         _require(np.isfinite(column), f"`{name}`", column, frame)
     offset_specs, total = [], np.zeros(len(frame))
-    for offset in offsets:
+    for offset in encoder.offsets:
         offset_spec, values = _materialize(offset, frame)
         value = _one_number(offset_spec, values)
-        # An offset of -inf is an exposure of 0, which has a meaning.
-        _require(value < np.inf, f"The offset `{offset_spec.formula}`", value, frame)
+        # In the mean, an offset of -inf is an exposure of 0, which has a meaning.
+        valid = value < np.inf if encoder.is_mean else np.isfinite(value)
+        _require(valid, f"The offset `{offset_spec.formula}`", value, frame)
         offset_specs.append(offset_spec)
         total += value
-    return Encoder(spec, tuple(offset_specs)), Predictor(columns, total)
+    return Encoder(spec, tuple(offset_specs), encoder.is_mean), Predictor(columns, total)
 
 
-def _materialize(
-    terms: SimpleFormula | ModelSpec, frame: pd.DataFrame
-) -> tuple[ModelSpec, np.ndarray]:
-    spec = ModelSpec.from_spec(terms, na_action="ignore", output="pandas")
+def _materialize(spec: ModelSpec, frame: pd.DataFrame) -> tuple[ModelSpec, np.ndarray]:
     table = _for_formulaic(spec, frame)
     try:
         # Our own checks name the row where a transform fails, which NumPy's warnings do not.

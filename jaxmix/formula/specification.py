@@ -17,68 +17,80 @@ from jaxmix.formula.frames import (
     row_name,
     with_plain_dtypes,
 )
-from jaxmix.formula.terms import needed_columns, parse_model
+from jaxmix.formula.terms import needed_columns, parse_model, parse_side
 from jaxmix.model.design import Design, Predictor, Predictors
-from jaxmix.model.families import Family
+from jaxmix.model.families import Family, Zeros
 
 
 class Specification(NamedTuple):
     """All that turns a data frame into a model's predictors."""
 
-    formula: str
+    formulas: dict[str, str]  # as given, for each part that has one
     family: Family
     encoders: dict[str, Encoder]
     columns: dict[str, bool]  # those that the predictors need, and whether each holds labels
     left_out: int  # rows with a missing value
 
     def names(self, part: str) -> list[str]:
-        return self.encoders[part].names if part in self.encoders else ["Intercept"]
+        return self.encoders[part].names
 
     def encode(self, data: Any) -> tuple[Predictors, Bool[np.ndarray, " rows"]]:
         """The predictors of the rows that have no missing value, and which rows those are."""
         frame = read_columns(data, self.columns)
         complete = frame.notna().all(axis=1).to_numpy()
         frame = like_fitted(with_plain_dtypes(frame[complete]), self.columns)
-        encoded = {part: encoder.encode(frame) for part, encoder in self.encoders.items()}
-        return _with_shared_parts(self.family, encoded), complete
+        return {part: encoder.encode(frame) for part, encoder in self.encoders.items()}, complete
 
 
 def specify(
-    formula: str, data: Any, family: Family, freq_weights: str | None
+    formulas: dict[str, str], data: Any, family: Family, freq_weights: str | None
 ) -> tuple[Specification, Design, pd.DataFrame]:
     """The specification, the design, and its rows' columns of labels."""
-    available = column_names(data)
-    response, terms = parse_model(formula, [name for name in available if name != freq_weights])
-    if not terms.fixed:
-        raise ValueError(f"`{formula}` has no coefficient to estimate. For an intercept, add `1`.")
-    columns = needed_columns(terms.factors, available)
     if not isinstance(freq_weights, str | None):
         raise TypeError("`freq_weights` must be the name of a column.")
+    available = column_names(data)
+    response, terms = parse_model(
+        formulas["mean"], [name for name in available if name != freq_weights]
+    )
     others = needed_columns([response], available) + ([freq_weights] if freq_weights else [])
+    sides = {"mean": terms}
+    for part, formula in (
+        ({"dispersion": "~ 1"} if family.has_dispersion else {}) | formulas
+    ).items():
+        if part != "mean":
+            sides[part] = parse_side(formula, [name for name in available if name not in others])
+    columns = needed_columns(
+        (factor for side in sides.values() for factor in side.factors), available
+    )
     given = read_columns(data, others + columns)
     complete = _complete_rows(given)
     frame, weight = _weighted_rows(complete, freq_weights)
 
     count = _whole_numbers(response, frame, "The response")
-    encoder, predictor = learn(terms, frame, weight)
-    weight = _without_unexposed(weight, count, predictor, frame)
-    if not np.any(count):
+    _check_counts(response, count, family, frame)
+    encoders, predictors = {}, {}
+    for part, side in sides.items():
+        encoders[part], predictors[part] = learn(side, frame, weight, is_mean=part == "mean")
+    design = Design(count, _without_unexposed(weight, count, predictors["mean"], frame), predictors)
+    kinds = {name: holds_labels(frame[name]) for name in columns}
+    specification = Specification(formulas, family, encoders, kinds, len(given) - len(complete))
+    return specification, design, frame[encoders["mean"].label_columns(columns)]
+
+
+def _check_counts(response: Factor, count: np.ndarray, family: Family, frame: pd.DataFrame) -> None:
+    if family.zeros is Zeros.TRUNCATED and not count.all():
+        raise ValueError(
+            f"With `truncated=True` no count can be 0, but `{response}` is 0 in "
+            f"{row_name(frame, int(np.argmin(count)))}. Drop the zeros, or model them with `hurdle=`."
+        )
+    if not count.any():
         raise ValueError(
             f"`{response}` is 0 in every row, so its mean is 0 and there is nothing to fit."
         )
-    design = Design(count, weight, _with_shared_parts(family, {"mean": predictor}))
-    specification = Specification(
-        formula,
-        family,
-        {"mean": encoder},
-        {name: holds_labels(frame[name]) for name in columns},
-        len(given) - len(complete),
-    )
-    return specification, design, frame[encoder.label_columns(list(frame))]
-
-
-def _with_shared_parts(family: Family, predictors: Predictors) -> Predictors:
-    return ({"dispersion": Predictor.shared()} if family.has_dispersion else {}) | predictors
+    if family.zeros.truncates and count.max() == 1:
+        raise ValueError(
+            f"`{response}` is never above 1, so a law of its positive counts has nothing to fit."
+        )
 
 
 def _complete_rows(frame: pd.DataFrame) -> pd.DataFrame:

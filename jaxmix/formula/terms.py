@@ -42,7 +42,17 @@ def parse_model(formula: str, available: list[str]) -> tuple[Factor, Terms]:
         raise ValueError(
             f"The formula needs one response. For a sum, write `I(a + b)`: `{formula}`."
         )
-    return responses[0], _split_offsets(sides[1])
+    return responses[0], _split_offsets(sides[1], formula)
+
+
+def parse_side(formula: str, available: list[str]) -> Terms:
+    """A formula with no response, such as that of the dispersion."""
+    parsed = _parse(formula, available)
+    if not isinstance(parsed, SimpleFormula):
+        raise ValueError(
+            f"A formula for the zeros or the dispersion has the form `~ terms`, not `{formula}`."
+        )
+    return _split_offsets(parsed, formula)
 
 
 def needed_columns(factors: Iterable[Factor], available: list[str]) -> list[str]:
@@ -69,7 +79,7 @@ def _parse(formula: str, available: list[str]) -> Formula:
         raise ValueError(f"Cannot read the formula `{formula}`: {error}") from None
 
 
-def _split_offsets(side: SimpleFormula) -> Terms:
+def _split_offsets(side: SimpleFormula, formula: str) -> Terms:
     fixed, offsets = [], []
     for term in side:
         if not any(map(_is_offset, term.factors)):
@@ -79,6 +89,8 @@ def _split_offsets(side: SimpleFormula) -> Terms:
             offsets.append(Factor(inside, eval_method="python"))
         else:
             raise ValueError(f"An offset has no coefficient, so it cannot interact: `{term}`.")
+    if not fixed:
+        raise ValueError(f"`{formula}` has no coefficient to estimate. For an intercept, add `1`.")
     return Terms(SimpleFormula(fixed), tuple(offsets))
 
 

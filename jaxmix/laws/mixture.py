@@ -14,7 +14,7 @@ from jaxtyping import Int, PRNGKeyArray
 
 from jaxmix.laws.arguments import Given, as_floats, count_and_floats
 from jaxmix.laws.base import CountLaw, on_support
-from jaxmix.laws.tails import Kernel, Shortcut, mixture_tails
+from jaxmix.laws.tails import Kernel, mixture_tails
 from jaxmix.numerics.chunks import map_in_chunks
 from jaxmix.numerics.logspace import log_complement
 from jaxmix.numerics.positive import Positive
@@ -32,7 +32,7 @@ class PoissonMixture(CountLaw):
     log_dispersion: Array
 
     # A faster way to the tails than quadrature, if there is one: see `beta_fraction.tail_ratio`.
-    tail_shortcut: ClassVar[Shortcut | None] = None
+    tail_shortcut: ClassVar[staticmethod | None] = None
 
     def __init__(
         self,

@@ -30,18 +30,17 @@ def mixture_tails(
 ) -> Tails:
     """log P(Y ≤ count) and log P(Y > count)."""
     count = jnp.floor(jax.lax.stop_gradient(count))
-    below, above = count < 0, (count == jnp.inf) | (log_mean == -jnp.inf)
-    safe = jnp.where(below | above, 0, count), jnp.where(log_mean == -jnp.inf, 0, log_mean)
-    tails = (
-        _by_quadrature(kernel, *safe, log_dispersion)
-        if shortcut is None
-        else _by_shortcut(kernel, shortcut, *safe, log_dispersion)
-    )
-    settled = (below | above) & ~jnp.isnan(count + 0 * tails[0])
-    limits = jnp.where(below, -jnp.inf, 0), jnp.where(below, 0, -jnp.inf)
-    return jax.tree.map(
-        lambda limit, tail: jnp.where(settled, limit, tail + 0 * jnp.sign(count)), limits, tails
-    )
+    unknown = jnp.isnan(count) | jnp.isnan(log_mean) | jnp.isnan(log_dispersion)
+    vanishes = log_mean == -jnp.inf
+    below, above = count < 0, (count == jnp.inf) | vanishes
+    safe = jnp.where(below | above, 0, count), jnp.where(vanishes, 0, log_mean), log_dispersion
+    if shortcut is None:
+        lower, upper = _by_quadrature(kernel, *safe)
+    else:
+        lower, upper = _by_shortcut(kernel, shortcut, *safe)
+    lower = jnp.where(below, -jnp.inf, jnp.where(above, 0, lower))
+    upper = jnp.where(below, 0, jnp.where(above, -jnp.inf, upper))
+    return jnp.where(unknown, jnp.nan, lower), jnp.where(unknown, jnp.nan, upper)
 
 
 def _by_quadrature(kernel: Kernel, *arguments: Array) -> Tails:

@@ -25,7 +25,11 @@ class Quadratic(NamedTuple):
 
 @jax.jit
 def log_likelihood(model: CountRegression, design: Design) -> Float[Array, ""]:
-    return jnp.sum(design.weight * model(design.predictors).log_prob(design.count))
+    # A row of weight 0 may have no exposure, and then a truncated law is not defined.
+    linear = {
+        part: jnp.where(x == -jnp.inf, 0, x) for part, x in model.linear(design.predictors).items()
+    }
+    return jnp.sum(design.weight * model.family.law(linear).log_prob(design.count))
 
 
 def expand(model: CountRegression, design: Design) -> Quadratic:

@@ -32,7 +32,7 @@ class Predictor(NamedTuple):
         return jnp.matmul(coef, self.columns, precision="highest") + self.offset
 
 
-# Keyed by the part of the model: "mean", and "dispersion" if the family has one.
+# Keyed by the part of the model: "mean", and "dispersion" and "zero" where it has them.
 Predictors = dict[str, Predictor]
 
 

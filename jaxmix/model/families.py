@@ -1,47 +1,92 @@
-"""The families that `fit` knows by name."""
+"""The families that `fit` knows by name, and their zero models."""
 
 import dataclasses
+import enum
 
+import jax.numpy as jnp
 from jax import Array
 
 from jaxmix.exceptions import suggestion
 from jaxmix.laws.base import CountLaw
+from jaxmix.laws.extra_zeros import Hurdle, ZeroInflated
 from jaxmix.laws.gamma_poisson import GammaPoisson
 from jaxmix.laws.mixture import PoissonMixture
 from jaxmix.laws.poisson import Poisson
+from jaxmix.laws.poisson_inverse_gaussian import PoissonInverseGaussian
 from jaxmix.laws.poisson_lognormal import PoissonLogNormal
+from jaxmix.laws.zero_truncated import ZeroTruncated
+
+
+class Zeros(enum.Enum):
+    """How a model treats zeros. The value is its word in a title."""
+
+    PLAIN = ""
+    INFLATED = "zero-inflated"
+    HURDLE = "hurdle"
+    TRUNCATED = "zero-truncated"
+
+    @property
+    def truncates(self) -> bool:
+        return self in (Zeros.HURDLE, Zeros.TRUNCATED)
 
 
 @dataclasses.dataclass(frozen=True)
 class Family:
-    """A mixing law, with the variance `mean + dispersion * mean²`."""
+    """A mixing law whose variance is `mean + dispersion * mean^power`, inside a zero model."""
 
-    title: str
+    name: str
     mixture: type[PoissonMixture]
+    power: int = 2
+    zeros: Zeros = Zeros.PLAIN
+
+    @property
+    def title(self) -> str:
+        words = f"{self.zeros.value} {self.name}".strip()
+        return words[0].upper() + words[1:]
 
     @property
     def has_dispersion(self) -> bool:
-        return self.mixture is not Poisson
+        return not issubclass(self.mixture, Poisson)
 
     @property
     def variance_function(self) -> str:
-        return "mean + dispersion * mean^2" if self.has_dispersion else "mean"
+        excess = " + dispersion * mean" + ("" if self.power == 1 else f"^{self.power}")
+        return "mean" + (excess if self.has_dispersion else "")
 
     def law(self, linear: dict[str, Array]) -> CountLaw:
         """Each row's law, given each part's linear predictor."""
-        if not self.has_dispersion:
-            return self.mixture(log_mean=linear["mean"])
-        return self.mixture(log_mean=linear["mean"], log_dispersion=linear["dispersion"])
+        parameters = {"log_mean": linear["mean"]}
+        if self.has_dispersion:
+            parameters["log_dispersion"] = linear["dispersion"]
+        if self.power != 2:
+            finite_log_mean = jnp.where(linear["mean"] == -jnp.inf, 0, linear["mean"])
+            parameters["log_dispersion"] = linear["dispersion"] + (self.power - 2) * finite_log_mean
+        law = self.mixture(**parameters)
+        match self.zeros:
+            case Zeros.INFLATED:
+                return ZeroInflated(law, extra_zero_logit=linear["zero"])
+            case Zeros.HURDLE:
+                return Hurdle(law, zero_logit=linear["zero"])
+            case Zeros.TRUNCATED:
+                return ZeroTruncated(law)
+        return law
 
 
 FAMILIES = {
     "poisson": Family("Poisson", Poisson),
-    "nb2": Family("Negative binomial (NB2)", GammaPoisson),
+    "nb2": Family("negative binomial (NB2)", GammaPoisson),
+    "nb1": Family("negative binomial (NB1)", GammaPoisson, power=1),
     "pln": Family("Poisson-lognormal (PLN)", PoissonLogNormal),
+    "pig": Family("Poisson-inverse Gaussian (PIG)", PoissonInverseGaussian),
 }
 
 
-def find_family(family: str) -> Family:
-    if family not in FAMILIES:
-        raise ValueError(f"There is no family `{family}`. {suggestion(str(family), FAMILIES)}")
-    return FAMILIES[family]
+def find_family(family: str | type[PoissonMixture], zeros: Zeros) -> Family:
+    if isinstance(family, str):
+        if family not in FAMILIES:
+            raise ValueError(f"There is no family `{family}`. {suggestion(family, FAMILIES)}")
+        return dataclasses.replace(FAMILIES[family], zeros=zeros)
+    if not (isinstance(family, type) and issubclass(family, PoissonMixture)):
+        raise TypeError(f"`family` must be a name or a subclass of PoissonMixture, not {family!r}.")
+    names = (known.name for known in FAMILIES.values() if known.mixture is family)
+    return Family(next(names, family.__name__), family, zeros=zeros)

@@ -8,24 +8,29 @@ import jaxmix as jm
 import oracles
 
 OPTIONS = "dispersion_formula", "zero_inflation", "hurdle", "truncated"
-CASES = [
-    case
-    for case in oracles.reference_fits()
-    if not case["group_sd"] and case["family"] != "nb1" and not case.keys() & OPTIONS
+PARTS = [
+    ("coef", "se", "se"),
+    ("zero_coef", "zero_se", "zero_coef_se"),
+    ("dispersion_coef", "dispersion_se", "dispersion_coef_se"),
 ]
+CASES = [case for case in oracles.reference_fits() if not case["group_sd"]]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_matches_the_reference(case):
-    fit = jm.fit(case["formula"], oracles.reference_data(case["data"]), family=case["family"])
+    options = {name: case[name] for name in ("family", *OPTIONS) if name in case}
+    fit = jm.fit(case["formula"], oracles.reference_data(case["data"]), **options)
     assert fit.converged
     assert bool(fit.boundary) == case["boundary"]
     assert fit.nobs == case["n"]
     assert fit.loglik == pytest.approx(case["loglik"], abs=1e-7)
-    coef, se = pd.Series(case["coef"]), pd.Series(case["se"])
-    assert set(fit.coef.index) == set(coef.index)
-    assert_allclose((fit.coef - coef) / se, 0, atol=1e-4)
-    assert_allclose(fit.se / se, 1, rtol=1e-4)
+    for coef, se, their_se in PARTS:
+        if coef not in case:
+            assert getattr(fit, coef) is None
+            continue
+        scale = pd.Series(case[their_se])
+        assert_allclose((getattr(fit, coef) - pd.Series(case[coef])) / scale, 0, atol=1e-4)
+        assert_allclose(getattr(fit, se) / scale, 1, rtol=1e-4)
     assert (fit.dispersion or 0) == pytest.approx(case.get("dispersion") or 0, rel=1e-4)
 
 

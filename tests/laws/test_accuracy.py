@@ -70,6 +70,28 @@ def test_poisson_at_the_tables_counts_and_means(bits):
     assert error(jm.Poisson(mean=mean).log_prob(count), want) <= (1e-12 if bits == 64 else 1e-3)
 
 
+def test_inverse_gaussian_on_both_sides_of_its_switch(bits):
+    counts = [0, 1, 2, 5, 6, 13, 14, 15, 300, 10**6]
+    cases = list(itertools.product(counts, [2.0**-20, 3, 10**6], [2.0**-30, 2.0**-4, 3, 2.0**14]))
+    want = oracles.floats(oracles.poisson_inverse_gaussian_logpmf(*case) for case in cases)
+    count, mean, dispersion = np.array(cases).T
+    got = jm.PoissonInverseGaussian(mean=mean, dispersion=dispersion).log_prob(count)
+    assert error(got, want) <= (1e-11 if bits == 64 else 1e-4)
+
+
+def test_rate_posterior_mean(bits):
+    rows, limit = oracles.table("gamma_poisson"), 1e-10 if bits == 64 else 1e-4
+    count, mean, dispersion = rows["count"], rows["mean"], rows["dispersion"]
+    got = jm.GammaPoisson(mean=mean, dispersion=dispersion).rate_posterior_mean(count)
+    assert error(got / (mean * (1 + count * dispersion) / (1 + mean * dispersion)), 1) <= 30 * limit
+    rows = oracles.table("poisson_lognormal")
+    law = jm.PoissonLogNormal.from_log_rate(loc=rows["loc"], scale=rows["scale"])
+    assert (
+        error(law.rate_posterior_mean(rows["count"]), rows["count"] - rows["dlogpmf_dloc"])
+        <= 30 * limit
+    )
+
+
 def test_lognormal_beyond_the_table(x64):
     cases = list(itertools.product([0, 1, 40, 10**12], [-150, -9, 2, 60], [1e-6, 9, 30]))
     want = oracles.floats(oracles.poisson_lognormal_logpmf(*case) for case in cases)

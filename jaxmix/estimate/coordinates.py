@@ -1,0 +1,54 @@
+"""The coordinates of the search: one flat vector, in which boundaries are ordinary points."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float
+
+from jaxmix.likelihood.independent import Quadratic
+from jaxmix.model.design import Numbers
+from jaxmix.model.regression import CountRegression
+
+ROOT_FLOOR = 1e-60  # keeps the logarithm of a squared root finite
+
+
+class Coordinates(eqx.Module):
+    """A map from the vector to a model's leaves, which is the identity but for its roots.
+
+    A dispersion, or the odds of a zero, that all rows share is `unit * sinh(root)²`. That is a log
+    scale where the quantity matters; but 0, which a log scale never reaches, is a stationary point.
+    """
+
+    template: CountRegression  # gives the shapes of the leaves
+    is_padding: Bool[Numbers, " n"]
+    unit: Float[Numbers, " n"]  # 0 where a coordinate is no root
+
+    def leaves(self, params: Array) -> Array:
+        is_root = self.unit > 0
+        return jnp.where(
+            is_root, jnp.log(self.unit * jnp.sinh(is_root * params) ** 2 + ROOT_FLOOR), params
+        )
+
+    def slope(self, params: Array) -> Array:
+        return jax.jvp(self.leaves, (params,), (jnp.ones_like(params),))[1]
+
+    def unravel(self, flat: Any) -> CountRegression:
+        """Cut a NumPy or JAX vector into the model's leaves."""
+        leaves, structure = jax.tree.flatten(self.template)
+        pieces, start = [], 0
+        for leaf in leaves:
+            pieces.append(flat[start : (start := start + leaf.size)].reshape(leaf.shape))
+        return jax.tree.unflatten(structure, pieces)
+
+    def model(self, params: Array) -> CountRegression:
+        return self.unravel(self.leaves(params))
+
+    def pull_back(self, params: Array, loglik: Quadratic, padding: Array) -> Quadratic:
+        """The negative of an expansion in the leaves, as one in the coordinates."""
+        slope, bend = jax.jvp(self.slope, (params,), (jnp.ones_like(params),))
+        diagonal = jnp.where(self.is_padding, padding, -loglik.gradient * bend)
+        hessian = jnp.diag(diagonal) - slope[:, None] * loglik.hessian * slope
+        return Quadratic(-loglik.value, -loglik.gradient * slope, hessian)

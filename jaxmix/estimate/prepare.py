@@ -1,0 +1,71 @@
+"""A design made ready for the search: orthonormal columns, in shapes that recur."""
+
+import math
+
+import numpy as np
+
+from jaxmix.estimate.coordinates import Coordinates
+from jaxmix.estimate.identify import FAR, Identified
+from jaxmix.likelihood.independent import CHUNK_ROWS
+from jaxmix.model.design import Design, Predictor
+from jaxmix.model.families import Family
+from jaxmix.model.regression import CountRegression
+
+# All designs up to this size are padded to it, and so share one compiled program.
+SMALL_ROWS, SMALL_COLUMNS = 4096, 32
+COLUMN_MULTIPLE = 8
+ZERO_ODDS_UNIT = 0.05  # below these odds, extra zeros are searched for on the scale of their root
+
+
+def prepare(
+    family: Family, design: Design, identified: dict[str, Identified]
+) -> tuple[Design, Coordinates]:
+    rows = len(design.count)
+    length = SMALL_ROWS if rows <= SMALL_ROWS else round_up(rows, CHUNK_ROWS)
+    # A dispersion starts to matter where it doubles the variance.
+    typical = design.weight @ design.count / design.weight.sum()
+    units = {"dispersion": typical ** (1 - family.power), "zero": ZERO_ODDS_UNIT}
+    predictors, is_padding, unit = {}, [], []
+    for part, known in identified.items():
+        is_root = part != "mean" and design.predictors[part].is_shared
+        predictors[part] = (
+            design.predictors[part] if is_root else _rotate(design.predictors[part], known, length)
+        )
+        width = len(predictors[part].columns)
+        is_padding.append(np.arange(width) >= known.basis.rank)
+        unit.append(np.full(width, units[part] if is_root else 0.0))
+    template = CountRegression(
+        family, {part: np.zeros(len(x.columns)) for part, x in predictors.items()}
+    )
+    # Padding has no weight, and the one count that every law allows.
+    padded = Design(pad(design.count, length, 1), pad(design.weight, length), predictors)
+    return padded, Coordinates(template, np.concatenate(is_padding), np.concatenate(unit))
+
+
+def _rotate(predictor: Predictor, known: Identified, length: int) -> Predictor:
+    """Rows that the coefficients should not move are held still, by columns of 0."""
+    rank, rows = known.basis.rank, len(known.informative)
+    width = max(round_up(rank, COLUMN_MULTIPLE), SMALL_COLUMNS if length == SMALL_ROWS else 0)
+    columns = _aligned_zeros(width, length)
+    np.matmul(known.basis.transform.T, predictor.columns, out=columns[:rank, :rows])
+    columns[:, np.flatnonzero(~known.informative)] = 0
+    return Predictor(
+        columns, pad(np.where(known.informative, predictor.offset, -FAR * known.separated), length)
+    )
+
+
+def pad(x: np.ndarray, length: int, fill: float = 0) -> np.ndarray:
+    padded = _aligned_zeros(*x.shape[:-1], length)
+    padded[..., : x.shape[-1]], padded[..., x.shape[-1] :] = x, fill
+    return padded
+
+
+def round_up(n: int, multiple: int) -> int:
+    return multiple * math.ceil(n / multiple)
+
+
+def _aligned_zeros(*shape: int) -> np.ndarray:
+    """On a CPU, JAX takes over an array that starts at a multiple of 64 bytes without a copy."""
+    buffer = np.zeros(math.prod(shape) + 8)
+    start = -buffer.ctypes.data % 64 // 8
+    return buffer[start : start + math.prod(shape)].reshape(shape)
