@@ -36,5 +36,5 @@ laws = {"truth": truth, "naive": minimize(naive, start), "censored": minimize(ce
 print(f"{jnp.mean(recorded == LIMIT):.0%} of the counts are at the limit.")
 for name, law in laws.items():
     print(
-        f"{name:>8}: mean {law.mean:.2f}, dispersion {law.dispersion:.2f}, 99 % up to {law.icdf(0.99):.0f}"
+        f"{name:>8}: mean {law.mean:.2f}, dispersion {law.dispersion:.2f}, q99 {law.icdf(0.99):.0f}"
     )
