@@ -33,7 +33,9 @@ def example(name):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if PYTHON_BLOCK.search(page.read_text("utf-8"))], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if PYTHON_BLOCK.search(page.read_text("utf-8"))],
+    ids=lambda page: page.name,
 )
 def test_the_code_on_a_page(page, run):
     run("\n".join(PYTHON_BLOCK.findall(page.read_text("utf-8"))))
@@ -45,7 +47,9 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("notebook", sorted(REPOSITORY.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "notebook", sorted(REPOSITORY.glob("notebooks/*.ipynb")), ids=lambda path: path.name
+)
 def test_a_notebook(notebook, run):
     cells = json.loads(notebook.read_text("utf-8"))["cells"]
     run("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"))

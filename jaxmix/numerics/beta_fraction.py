@@ -1,56 +1,77 @@
 """The negative binomial's tails, from the continued fraction for the incomplete beta function."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool
 
+from jaxmix.numerics.autodiff import stored
 from jaxmix.numerics.iterate import iterate
 
-TERMS_PER_STEP = 8
-MAX_TERMS = 256  # enough for counts of about 1e4; beyond that, quadrature is faster
+BLOCK = 12  # terms that are unrolled into one loop over the elements
+FIRST_BLOCKS = 2  # these serve most counts up to 30
+GROWTH = 3  # each further attempt takes this many times as many
+MAX_BLOCKS = 18  # enough for counts of about 1e4; beyond that, quadrature is faster
+
+
+class _Beta(NamedTuple):
+    """I_x(a, b), in terms that stay finite as `a` or `b` goes to infinity."""
+
+    x: Array
+    inverse_a: Array
+    bx: Array
+    lead: Array  # 1 + a(1 - x) - bx
 
 
 def tail_ratio(count: Array, mean: Array, dispersion: Array) -> tuple[Array, Bool[Array, "*batch"]]:
     """(count + 1) P(count + 1) over one tail, or NaN if that takes too long; and if it is the lower.
 
     The tails are I_x(a, b), with the gamma's shape as `a` for the lower and as `b` for the upper.
-    The fraction is that of DiDonato and Morris (1992), in terms that stay finite at dispersion 0.
     """
     success, after = 1 / (1 + mean * dispersion), count + 1
-    failure = mean * dispersion * success
-    lead = (
-        mean - after
-    ) * success  # a(1 - x) - bx for the lower tail, and minus that for the upper
-    is_lower = lead + failure - success > 0
-    x = jnp.where(is_lower, success, failure)
-    inverse_a = jnp.where(is_lower, dispersion, 1 / after)
-    bx = jnp.where(is_lower, after, mean) * success
-    lead = 1 + jnp.where(is_lower, lead, -lead)
-    first = lead / (1 + inverse_a)
-    start = first, first, jnp.zeros_like(first), jnp.zeros_like(first)
-    ratio, _, _, _ = iterate(_step, start, (x, inverse_a, bx, lead), first > 0)
-    return jnp.where(ratio > 0, ratio, jnp.nan), is_lower
+    failure, excess = mean * dispersion * success, (mean - after) * success
+    is_lower = excess + failure - success > 0
+    lower = _Beta(success, dispersion, after * success, 1 + excess)
+    upper = _Beta(failure, 1 / after, mean * success, 1 - excess)
+    beta = _Beta(*(stored(jnp.where(is_lower, *pair)) for pair in zip(lower, upper, strict=True)))
+
+    def deepen(_: Array, state: tuple[Array, Array], beta: _Beta) -> tuple[tuple, Array]:
+        blocks = GROWTH * state[1]
+        ratio = _evaluate(beta, jnp.minimum(blocks.max(), MAX_BLOCKS))
+        return (ratio, blocks), jnp.isnan(ratio) & (blocks < MAX_BLOCKS)
+
+    ratio = _evaluate(beta, FIRST_BLOCKS)
+    start = ratio, jnp.full(ratio.shape, FIRST_BLOCKS)
+    return iterate(deepen, start, beta, jnp.isnan(ratio))[0], is_lower
 
 
-def _step(_: Array, state: tuple, constants: tuple) -> tuple[tuple, Array]:
-    """A few terms, by Lentz's method."""
-    x, inverse_a, bx, lead = constants
-    value, c, d, done = state
+def _evaluate(beta: _Beta, blocks: int | Array) -> Array:
+    """From the far end, twice: the fraction has converged if what lies beyond makes no difference."""
 
-    def add_term(i: Array, carry: tuple) -> tuple:
-        value, c, d = carry
-        n = done + 1 + i.astype(x.dtype)
-        share, grown = 1 / (1 + (2 * n - 1) * inverse_a), 1 + (n - 1) * inverse_a
-        common = n * (bx - n * x) * share
-        numerator = common * grown * (x * grown + bx * inverse_a) * share
-        rising = (1 + n * inverse_a) / (1 + (2 * n + 1) * inverse_a)
-        denominator = n + common * inverse_a + rising * (lead + n * (2 - x))
-        c, d = denominator + numerator / c, 1 / (denominator + numerator * d)
-        return value * c * d, c, d
+    def add_block(i: Array, tails: tuple[Array, Array]) -> tuple[Array, ...]:
+        last = ((blocks - i) * BLOCK).astype(beta.x.dtype)
+        for back in range(BLOCK):
+            numerator, denominator = _term(beta, last - back)
+            tails = denominator + numerator / tails[0], denominator + numerator / tails[1]
+        return tails
 
-    value, c, d = lax.fori_loop(0, TERMS_PER_STEP, add_term, (value, c, d))
-    done += TERMS_PER_STEP
-    # The terms shrink so fast that one this small leaves the rest near the rounding error.
-    moving = abs(c * d - 1) > 16 * jnp.finfo(x.dtype).eps
-    exhausted = moving & (done >= MAX_TERMS)
-    return (jnp.where(exhausted, jnp.nan, value), c, d, done), moving & ~exhausted
+    end = _term(beta, jnp.asarray(blocks * BLOCK + 1, beta.x.dtype))[1]
+    deep, shallow = lax.fori_loop(0, blocks, add_block, (end, jnp.full_like(end, jnp.inf)))
+    converged = abs(deep - shallow) < 16 * jnp.finfo(deep.dtype).eps * deep
+    return jnp.where(converged, deep / (1 + beta.inverse_a), jnp.nan)
+
+
+def _term(beta: _Beta, n: Array) -> tuple[Array, Array]:
+    """Numerator n and denominator n - 1 of DiDonato and Morris (1992), cleared of their own fractions."""
+    x, inverse_a, bx, lead = beta
+    m = n - 1
+    before, middle, after = (
+        1 + k * inverse_a for k in (jnp.maximum(2 * m - 1, 0), 2 * m + 1, 2 * n + 1)
+    )
+    grown = 1 + m * inverse_a
+    numerator = before * after * n * (bx - n * x) * grown * (x * grown + bx * inverse_a)
+    denominator = m * (before + (bx - m * x) * inverse_a) * middle + before * grown * (
+        lead + m * (2 - x)
+    )
+    return numerator, denominator

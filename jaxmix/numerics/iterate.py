@@ -35,7 +35,11 @@ def iterate(
         kept = jax.tree.map(lambda new, old: jnp.where(pending, new, old), stepped, state)
         return number + 1, kept, pending & again
 
-    return lax.while_loop(lambda carry: carry[2].any(), advance, (0, state, pending))[1]
+    def loop() -> Any:
+        return lax.while_loop(lambda carry: carry[2].any(), advance, (0, state, pending))[1]
+
+    # XLA hoists what does not change out of a loop, even one that never runs.
+    return lax.cond(pending.any(), loop, lambda: state)
 
 
 def _iterate_in_blocks(step: Step, state: Any, constants: Any, pending: Array, block: int) -> Any:
