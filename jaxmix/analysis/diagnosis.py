@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jaxmix.analysis import groups
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.inference import coefficients
 from jaxmix.estimate.loop import Status
@@ -19,11 +20,12 @@ LIMITS = {
 def boundary(fitted: Fitted) -> tuple[str, ...]:
     """The names of the parameters that ended on one."""
     coefs = {part: coefficients(fitted, part) for part in fitted.specification.encoders}
-    return tuple(
+    infinite = tuple(
         _label(fitted, part, name)
         for part, coef in coefs.items()
         for name in coef.index[np.isinf(coef)]
     )
+    return infinite + tuple(name for name, _ in groups.boundaries(fitted))
 
 
 def failure(fitted: Fitted) -> str | None:
@@ -36,6 +38,7 @@ def failure(fitted: Fitted) -> str | None:
         "`optimizer`, change its learning rate or leave it out.",
         Status.NOT_FINITE: "Check that any offset is on the log scale, as in `offset(log(e))`, and "
         "if you gave an `optimizer`, lower its learning rate.",
+        Status.INACCURATE: "The groups differ too widely for it. Try `method='laplace'`.",
     }.get(estimate.status, "The data may not determine every parameter: try a simpler model.")
     return (
         f"The fit did not converge: after {estimate.steps} steps, {estimate.status.value}. {advice} "

@@ -23,7 +23,8 @@ class Fitted(NamedTuple):
     @property
     def parameters(self) -> int:
         """How many were estimated. One that ended on a boundary counts; an aliased one does not."""
-        return sum(part.identified.whole.rank for part in self.estimate.parts.values())
+        coefficients = sum(part.identified.whole.rank for part in self.estimate.parts.values())
+        return coefficients + sum(len(group.factor.entries) for group in self.estimate.groups)
 
     @property
     def aic(self) -> float:

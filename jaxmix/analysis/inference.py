@@ -6,6 +6,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from jaxmix.analysis import groups
 from jaxmix.analysis.fitted import Fitted
 
 
@@ -27,10 +28,8 @@ def standard_errors(fitted: Fitted, part: str) -> pd.Series:
 
 
 def wald_intervals(fitted: Fitted, part: str, level: float) -> pd.DataFrame:
-    if not 0 < level < 1:
-        raise ValueError(f"`level` must be between 0 and 1, such as 0.95, but got {level}.")
     centre = coefficients(fitted, part)
-    margin = NormalDist().inv_cdf((1 + level) / 2) * standard_errors(fitted, part)
+    margin = _normal_quantile(level) * standard_errors(fitted, part)
     return pd.DataFrame({"lower": centre - margin, "upper": centre + margin})
 
 
@@ -48,3 +47,28 @@ def dispersion(fitted: Fitted) -> float | None:
     if predictor is None or not predictor.is_shared:
         return None
     return math.exp(fitted.estimate.parts["dispersion"].estimate[0])
+
+
+def variance_intervals(fitted: Fitted, level: float) -> pd.DataFrame:
+    """The SDs, the correlations and a shared dispersion, with intervals that respect their bounds."""
+    z = _normal_quantile(level)
+    rows: dict[str, tuple] = {
+        spread.name: (spread.estimate, *spread.interval(z)) for spread in groups.spreads(fitted)
+    }
+    if (shared := dispersion(fitted)) == 0:
+        rows["dispersion"] = 0, 0, z * z * fitted.estimate.parts["dispersion"].root_variance
+    elif shared is not None:
+        with np.errstate(over="ignore"):
+            rows["dispersion"] = (
+                shared,
+                *np.exp(wald_intervals(fitted, "dispersion", level).iloc[0]),
+            )
+    return pd.DataFrame(
+        list(rows.values()), list(rows), ["estimate", "lower", "upper"], dtype=float
+    )
+
+
+def _normal_quantile(level: float) -> float:
+    if not 0 < level < 1:
+        raise ValueError(f"`level` must be between 0 and 1, such as 0.95, but got {level}.")
+    return NormalDist().inv_cdf((1 + level) / 2)

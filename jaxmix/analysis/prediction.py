@@ -1,41 +1,90 @@
 """The law and the expected count of each row."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
 
 from jaxmix.analysis.fitted import Fitted
-from jaxmix.exceptions import DataWarning, warn
+from jaxmix.analysis.groups import matrix
+from jaxmix.exceptions import DataWarning, suggestion, warn
+from jaxmix.formula.specification import GROUP_MEANINGS, NewRows
+from jaxmix.laws.base import CountLaw
 from jaxmix.model.design import Predictors
 
+NODES = 96  # for a truncated law's mean over new groups: 1e-8 of it, up to an SD of 3
 
-def linear_predictors(fitted: Fitted, data: Any) -> dict[str, Any]:
+
+class _Linear(NamedTuple):
     """One value for each row given, or NaN where the fit cannot tell."""
-    if data is None:
-        predictors, complete = fitted.design.predictors, np.ones(len(fitted.design.count), bool)
-    else:
-        predictors, complete = fitted.specification.encode(data)
-    known = _is_determined(fitted, predictors)
-    linear = {}
-    for part, (columns, offset) in predictors.items():
-        linear[part] = np.full(len(complete), np.nan)
-        linear[part][complete] = np.where(
-            known, fitted.estimate.model.coef[part] @ columns + offset, np.nan
+
+    parts: dict[str, Any]
+    variance: np.ndarray  # of the log mean, from the groups that the fit has not seen
+    is_unseen: np.ndarray
+
+
+def laws(fitted: Fitted, data: Any, groups: str) -> CountLaw:
+    linear = _linear(fitted, data, groups)
+    if linear.is_unseen.any():
+        raise ValueError(
+            f"{linear.is_unseen.sum()} rows are in groups that the fit has not seen, and the law "
+            "of such a row is not in the family. Use `predict` for its mean, or `groups='zero'`."
         )
-    return linear
+    return fitted.specification.family.law(linear.parts)
 
 
-def expected_counts(fitted: Fitted, data: Any) -> np.ndarray:
-    linear = linear_predictors(fitted, data)
-    return np.where(linear["mean"] == -np.inf, 0, fitted.specification.family.law(linear).mean)
+def expected_counts(fitted: Fitted, data: Any, groups: str) -> np.ndarray:
+    (parts, variance, _), family = _linear(fitted, data, groups), fitted.specification.family
+
+    def mean_after(shift: np.ndarray) -> np.ndarray:
+        return np.asarray(family.law(parts | {"mean": parts["mean"] + shift}).mean)
+
+    if family.zeros.truncates and np.any(variance > 0):
+        nodes, weights = hermegauss(NODES)
+        pairs = zip(nodes, weights / weights.sum(), strict=True)
+        mean = sum(weight * mean_after(node * np.sqrt(variance)) for node, weight in pairs)
+    else:
+        mean = mean_after(variance / 2)
+    return np.where(parts["mean"] == -np.inf, 0, mean)
+
+
+def _linear(fitted: Fitted, data: Any, groups: str) -> _Linear:
+    if groups not in GROUP_MEANINGS:
+        raise ValueError(
+            f"`groups` cannot be `{groups}`. {suggestion(str(groups), GROUP_MEANINGS)}"
+        )
+    rows = (
+        NewRows.of(fitted.design, groups)
+        if data is None
+        else fitted.specification.encode(data, groups)
+    )
+    known = _is_determined(fitted, rows.predictors)
+    coef = fitted.estimate.model.coef
+    parts = {
+        part: coef[part] @ columns + offset for part, (columns, offset) in rows.predictors.items()
+    }
+    variance, is_unseen = np.zeros(len(known)), np.zeros(len(known), bool)
+    for (codes, columns), group in zip(rows.groups, fitted.estimate.groups, strict=False):
+        loadings, unseen = columns.T @ matrix(group), codes < 0
+        parts["mean"] += np.sum(loadings * group.standard_effects[codes], axis=1) * ~unseen
+        variance += np.sum(loadings**2, axis=1) * unseen
+        is_unseen |= unseen
+
+    def to_given_rows(values: np.ndarray) -> np.ndarray:
+        given = np.full(len(rows.complete), np.nan)
+        given[rows.complete] = np.where(known, values, np.nan)
+        return given
+
+    return _Linear(
+        {part: to_given_rows(x) for part, x in parts.items()}, to_given_rows(variance), is_unseen
+    )
 
 
 def _is_determined(fitted: Fitted, predictors: Predictors) -> np.ndarray:
     known = np.ones(len(predictors["mean"].offset), bool)
-    for part, (columns, offset) in predictors.items():
-        known &= fitted.estimate.parts[part].identified.whole.determines(columns) | (
-            offset == -np.inf
-        )
+    for part, (columns, _) in predictors.items():
+        known &= fitted.estimate.parts[part].identified.whole.determines(columns)
+    known |= predictors["mean"].offset == -np.inf
     if not known.all():
         warn(
             f"The prediction is NaN in {np.sum(~known)} rows, which depend on an aliased coefficient: "

@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from jaxmix.analysis import diagnosis, inference
+from jaxmix.analysis import diagnosis, groups, inference
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.report import Report, Table
 from jaxmix.laws.poisson_lognormal import PoissonLogNormal
 from jaxmix.model.families import Zeros
 
 FORMULAS = {"mean": "Formula", "dispersion": "Dispersion formula", "zero": "Zero formula"}
+KINDS = {"sd": "SD", "corr": "correlation"}
 HEADER = ("Estimate", "SE", "z", "p", "2.5 %", "97.5 %")
 
 
@@ -22,6 +23,7 @@ def summarize(fitted: Fitted) -> Report:
     blocks = [
         _overview(fitted),
         _coefficients(fitted, "mean", heading),
+        *_groups(fitted),
         *_dispersion(fitted),
         *_zeros(fitted),
     ]
@@ -45,11 +47,45 @@ def _overview(fitted: Fitted) -> Table:
         "Variance": specification.family.variance_function
         + ("" if specification.family.zeros is Zeros.PLAIN else ", in the base law"),
         "Observations": observations,
+        **_integration(fitted),
         "Log-likelihood": f"{fitted.estimate.loglik:.3f}, with {fitted.parameters} parameters",
         "AIC, BIC": f"{fitted.aic:.2f}, {fitted.bic:.2f}",
         "Converged": "NO" if diagnosis.failure(fitted) else "yes",
     }
     return Table((), list(lines.items()))
+
+
+def _integration(fitted: Fitted) -> dict[str, str]:
+    encoders, nodes = fitted.specification.groups, fitted.estimate.nodes
+    if not encoders:
+        return {}
+    each = " for each effect" if len(encoders[0].effect_names) > 1 else ""
+    return {
+        "Groups": ", ".join(f"{len(encoder.levels):,} of {encoder.name}" for encoder in encoders),
+        "Integration": f"adaptive quadrature, {nodes} nodes{each}"
+        if nodes
+        else "Laplace approximation",
+    }
+
+
+def _groups(fitted: Fitted) -> list[str | Table]:
+    blocks: list[str | Table] = []
+    intervals = inference.variance_intervals(fitted, 0.95)
+    rows = [
+        (
+            f"{spread.grouping}: {KINDS[spread.kind]} of {' and '.join(spread.effects)}",
+            *map(_number, intervals.loc[spread.name]),
+        )
+        for spread in groups.spreads(fitted)
+    ]
+    if rows:
+        blocks.append(Table(("Group effects", HEADER[0], *HEADER[-2:]), rows))
+    if name := fitted.specification.row_effect:
+        blocks.append(
+            f"`{name}` has one row in each level, and a Poisson with such an intercept is the "
+            "Poisson-lognormal. So this is the `family='pln'` fit, and that term's SD is its scale σ."
+        )
+    return blocks + [meaning for _, meaning in groups.boundaries(fitted)]
 
 
 def _coefficients(fitted: Fitted, part: str, heading: str) -> Table:
@@ -86,9 +122,7 @@ def _dispersion(fitted: Fitted) -> list[str | Table]:
             "Dispersion 0, on the boundary: the counts vary no more than a Poisson allows, so the "
             "law is the Poisson."
         ]
-    # The interval is Wald's on the log scale, so that it stays above 0.
-    with np.errstate(over="ignore"):
-        values = [dispersion, *np.exp(inference.wald_intervals(fitted, "dispersion", 0.95).iloc[0])]
+    values = inference.variance_intervals(fitted, 0.95).loc["dispersion"]
     rows, notes = [("Dispersion", *map(_number, values))], []
     if fitted.specification.family.mixture is PoissonLogNormal:
         rows.append(("Scale σ (SD of a row's log rate)", *map(_number, np.sqrt(np.log1p(values)))))

@@ -9,10 +9,13 @@ from jaxmix.analysis import diagnosis
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.api.result import Fit
 from jaxmix.estimate.estimator import estimate
-from jaxmix.exceptions import ConvergenceWarning, DataWarning, warn
+from jaxmix.exceptions import ConvergenceWarning, DataWarning, suggestion, warn
 from jaxmix.formula.specification import specify
 from jaxmix.laws.mixture import PoissonMixture
+from jaxmix.model.design import Design
 from jaxmix.model.families import Zeros, find_family
+
+METHODS = "auto", "laplace", "quadrature"
 
 
 def fit(
@@ -25,12 +28,14 @@ def fit(
     hurdle: str | None = None,
     truncated: bool = False,
     freq_weights: str | None = None,
+    method: str = "auto",
     optimizer: optax.GradientTransformation | None = None,
 ) -> Fit:
-    """Fit `log mean = Xβ + offset` by maximum likelihood, in float64 whatever JAX's setting.
+    """Fit `log mean = Xβ + offset + group effects` by maximum likelihood, always in float64.
 
     Args:
-        formula: Such as `"y ~ x * a + offset(log(e))"`. It is run as Python, so it must be trusted.
+        formula: Such as `"y ~ x * a + offset(log(e)) + (1 + x | g)"`. It is run as Python, so it
+            must be trusted.
         data: A pandas, Polars or Arrow table, or a dict of arrays.
         family: `"poisson"`, `"nb2"`, `"nb1"`, `"pln"`, `"pig"`, or a subclass of `PoissonMixture`.
         dispersion_formula: Such as `"~ a"`, for the log dispersion.
@@ -38,6 +43,8 @@ def fit(
         hurdle: Such as `"~ x"`, for the logit of any zero. The other counts are zero-truncated.
         truncated: Whether zeros could not have been observed.
         freq_weights: A column of whole numbers: how many times each row stands.
+        method: How group effects are integrated out: `"laplace"`; `"quadrature"`, for one grouping
+            with one or two effects; or `"auto"`, which takes quadrature for a single effect.
         optimizer: Any Optax optimizer, in place of Newton's method.
     """
     if optimizer is not None and not isinstance(optimizer, optax.GradientTransformation):
@@ -56,10 +63,12 @@ def fit(
     }
     formulas = {part: text for part, text in given.items() if text is not None}
     specification, design, labels = specify(formulas, data, chosen, freq_weights)
+    by_quadrature = _takes_quadrature(method, design)
     with jax.enable_x64(True):
-        fitted = Fitted(
-            specification, design, labels, estimate(specification.family, design, optimizer)
+        found = estimate(
+            specification.family, design, by_quadrature=by_quadrature, optimizer=optimizer
         )
+    fitted = Fitted(specification, design, labels, found)
     for message in diagnosis.undetermined(fitted):
         warn(message, DataWarning)
     if failure := diagnosis.failure(fitted):
@@ -77,3 +86,14 @@ def _choose_zeros(zero_inflation: str | None, hurdle: str | None, truncated: boo
     if len(chosen) > 1:
         raise ValueError("Give at most one of `zero_inflation=`, `hurdle=` and `truncated=`.")
     return chosen[0] if chosen else Zeros.PLAIN
+
+
+def _takes_quadrature(method: str, design: Design) -> bool:
+    if method not in METHODS:
+        raise ValueError(f"There is no method `{method}`. {suggestion(str(method), METHODS)}")
+    effects = [grouping.shape[1] for grouping in design.groups]
+    if method == "quadrature" and effects not in ([], [1], [2]):
+        raise ValueError(
+            "Quadrature takes one grouping factor, with one or two effects. Use `method='laplace'`."
+        )
+    return effects == [1] if method == "auto" else method == "quadrature"

@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from jaxmix.analysis import diagnosis, inference
+from jaxmix.analysis import diagnosis, groups, inference, prediction
 from jaxmix.analysis.fitted import Fitted
-from jaxmix.analysis.prediction import expected_counts, linear_predictors
+from jaxmix.analysis.log_likelihood import log_likelihood
 from jaxmix.analysis.report import Report
 from jaxmix.analysis.summary import summarize
 from jaxmix.laws.base import CountLaw
-from jaxmix.likelihood.independent import log_likelihood
 from jaxmix.model.regression import CountRegression
 
 
@@ -91,12 +90,33 @@ class Fit:
         return self._if_modelled("zero", inference.standard_errors)
 
     @property
+    def group_sd(self) -> dict[str, pd.Series]:
+        """For each grouping, the SD of each of its effects."""
+        return groups.standard_deviations(self._fitted)
+
+    @property
+    def group_corr(self) -> dict[str, pd.DataFrame]:
+        """For each grouping, the correlation matrix of its effects."""
+        return groups.correlations(self._fitted)
+
+    @property
+    def group_effects(self) -> dict[str, pd.DataFrame]:
+        """For each grouping, the most probable effects of each level."""
+        return groups.effects(self._fitted)
+
+    @property
+    def group_effects_sd(self) -> dict[str, pd.DataFrame]:
+        """The SDs of `group_effects` given the data, with the parameters held at their estimates."""
+        with jax.enable_x64(True):
+            return groups.effect_deviations(self._fitted)
+
+    @property
     def converged(self) -> bool:
         return diagnosis.failure(self._fitted) is None
 
     @property
     def boundary(self) -> tuple[str, ...]:
-        """The parameters that ended on one: `"dispersion"` at 0, or an infinite coefficient."""
+        """What ended on one: a variance at 0, a correlation at ±1, or an infinite coefficient."""
         return diagnosis.boundary(self._fitted)
 
     @property
@@ -105,23 +125,30 @@ class Fit:
         return jax.tree.map(jnp.asarray, self._fitted.estimate.model)
 
     def log_likelihood(self, model: CountRegression) -> Array:
-        """The log-likelihood of the fitted rows, as a pure JAX function of a module like `model`."""
-        return log_likelihood(model, self._fitted.design)
+        """The marginal log-likelihood, as a pure JAX function of a module like `model`."""
+        return log_likelihood(self._fitted, model)
 
     def confint(self, *, level: float = 0.95, exp: bool = False) -> pd.DataFrame:
         """Wald intervals for `coef`, in columns `lower` and `upper`. `exp` gives rate ratios."""
         intervals = inference.wald_intervals(self._fitted, "mean", level)
         return np.exp(intervals) if exp else intervals
 
-    def predict(self, data: Any = None) -> np.ndarray:
-        """The expected count of each row of `data`, or of each fitted row. NaN if one is missing."""
-        with jax.enable_x64(True):
-            return expected_counts(self._fitted, data)
+    def variance_confint(self, *, level: float = 0.95) -> pd.DataFrame:
+        """The group SDs and correlations and a shared dispersion: `estimate`, `lower` and `upper`."""
+        return inference.variance_intervals(self._fitted, level)
 
-    def law(self, data: Any = None) -> CountLaw:
-        """The law of each row of `data`, or of each fitted row."""
-        linear = linear_predictors(self._fitted, data)
-        return self._fitted.specification.family.law(linear)
+    def predict(self, data: Any = None, *, groups: str = "fitted") -> np.ndarray:
+        """The expected count of each row of `data`, or of each fitted row; NaN if a value is missing.
+
+        `groups` is `"fitted"` for each group's own effects, `"zero"` for effects of 0, or `"new"` for
+        the average over groups, which is also what a group that the fit has not seen gets.
+        """
+        with jax.enable_x64(True):
+            return prediction.expected_counts(self._fitted, data, groups)
+
+    def law(self, data: Any = None, *, groups: str = "fitted") -> CountLaw:
+        """The law of each row of `data`, or of each fitted row. That of a new group is an error."""
+        return prediction.laws(self._fitted, data, groups)
 
     def summary(self) -> Report:
         """The fit as text, which a notebook shows as tables."""

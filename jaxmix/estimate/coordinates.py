@@ -5,11 +5,12 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float
 
 from jaxmix.likelihood.independent import Quadratic
-from jaxmix.model.design import Numbers
+from jaxmix.model.arrays import Numbers
 from jaxmix.model.regression import CountRegression
 
 ROOT_FLOOR = 1e-60  # keeps the logarithm of a squared root finite
@@ -22,9 +23,14 @@ class Coordinates(eqx.Module):
     scale where the quantity matters; but 0, which a log scale never reaches, is a stationary point.
     """
 
-    template: CountRegression  # gives the shapes of the leaves
+    template: CountRegression  # gives the shapes of the leaves; its group factors are identities
     is_padding: Bool[Numbers, " n"]
     unit: Float[Numbers, " n"]  # 0 where a coordinate is no root
+
+    @property
+    def places(self) -> CountRegression:
+        """The model whose leaves hold their own places in the vector."""
+        return self.unravel(np.arange(len(self.unit)))
 
     def leaves(self, params: Array) -> Array:
         is_root = self.unit > 0

@@ -11,8 +11,10 @@ import numpy as np
 import optax
 from jax import Array
 
+from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.estimate.newton import ROUNDING, invert, newton
 from jaxmix.estimate.objective import Objective
+from jaxmix.likelihood.independent import Quadratic
 
 NEWTON = newton()
 NEWTON_STEPS, OTHER_STEPS = 300, 10_000
@@ -30,6 +32,7 @@ class Status(enum.Enum):
     STEP_LIMIT = "the optimizer used all its steps and the likelihood was still rising"
     NOT_A_MAXIMUM = "it stopped where the likelihood is flat or curves upward in some direction"
     NOT_FINITE = "the likelihood or its derivatives stopped being finite"
+    INACCURATE = "quadrature with the most nodes was still not accurate enough"
     ABANDONED = "a better maximum was already known"
 
 
@@ -67,13 +70,25 @@ def minimize(
     params: np.ndarray,
     optimizer: optax.GradientTransformation | None,
     value_to_beat: float = math.inf,
+    *,
+    limit: int | None = None,
 ) -> Search:
     """Search from `params`. Give up early if the minimum nearby is clearly above `value_to_beat`."""
-    limit = NEWTON_STEPS if optimizer is None else OTHER_STEPS
+    limit = limit or (NEWTON_STEPS if optimizer is None else OTHER_STEPS)
     optimizer = NEWTON if optimizer is None else optimizer
     state, best = _init(optimizer, params), None
     for steps in range(1, limit + 1):
-        point, params, state = _step(optimizer, objective, params, state)
+        # Newton's method needs no function, so its step is one program for data of any length.
+        function = None if optimizer is NEWTON else objective.traceable()
+        point, params, state = _step(
+            optimizer,
+            state,
+            params,
+            objective.expand(params),
+            objective.coordinates,
+            objective.nobs,
+            function,
+        )
         point = jax.device_get(point)
         if best is None or point.value <= best.value + ROUNDING * abs(best.value):
             best = point
@@ -98,11 +113,16 @@ def _init(optimizer: optax.GradientTransformation, params: Array) -> optax.OptSt
 
 @functools.partial(jax.jit, static_argnums=0)
 def _step(
-    optimizer: optax.GradientTransformation, objective: Objective, params: Array, state: Any
+    optimizer: optax.GradientTransformation,
+    state: Any,
+    params: Array,
+    total: Quadratic,
+    coordinates: Coordinates,
+    nobs: Array,
+    function: Any,
 ) -> tuple[Point, Array, Any]:
-    total = objective.expand(params)
     # Optimizers see the mean over rows, so that a learning rate suits any amount of data.
-    value, gradient, hessian = (x / objective.nobs for x in total)
+    value, gradient, hessian = (x / nobs for x in total)
     updates, state = optax.with_extra_args_support(optimizer).update(
         gradient,
         state,
@@ -110,12 +130,12 @@ def _step(
         value=value,
         grad=gradient,
         hessian=hessian,
-        value_fn=lambda params, hessian: objective.value(params) / objective.nobs,
+        value_fn=lambda params, hessian: function(params) / nobs,
     )
     inverse, is_convex = invert(hessian)
-    covariance = inverse / objective.nobs
+    covariance = inverse / nobs
     step = -covariance @ total.gradient
-    leaves, slope = objective.coordinates.leaves(params), objective.coordinates.slope(params)
+    leaves, slope = coordinates.leaves(params), coordinates.slope(params)
     point = Point._make(
         [params, leaves, slope, total.value, -total.gradient @ step, is_convex, covariance, step]
     )

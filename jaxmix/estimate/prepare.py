@@ -1,25 +1,36 @@
 """A design made ready for the search: orthonormal columns, in shapes that recur."""
 
+import dataclasses
 import math
+from typing import NamedTuple
 
+import jax
 import numpy as np
+import scipy.linalg
 
+from jaxmix.estimate.basis import find_basis, triangular_factor
 from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.estimate.identify import FAR, Identified
 from jaxmix.likelihood.independent import CHUNK_ROWS
 from jaxmix.model.design import Design, Predictor
 from jaxmix.model.families import Family
+from jaxmix.model.groups import GroupFactor, Grouping
 from jaxmix.model.regression import CountRegression
 
 # All designs up to this size are padded to it, and so share one compiled program.
 SMALL_ROWS, SMALL_COLUMNS = 4096, 32
-COLUMN_MULTIPLE = 8
+COLUMN_MULTIPLE, LEVEL_MULTIPLE, CROSSED_MULTIPLE = 8, 1024, 32
 ZERO_ODDS_UNIT = 0.05  # below these odds, extra zeros are searched for on the scale of their root
 
 
-def prepare(
-    family: Family, design: Design, identified: dict[str, Identified]
-) -> tuple[Design, Coordinates]:
+class Prepared(NamedTuple):
+    design: Design  # on the device
+    coordinates: Coordinates
+    shares: dict[str, np.ndarray]  # the weights under which each part's columns are orthonormal
+    group_transforms: list[np.ndarray]  # from each grouping's new effects to its own
+
+
+def prepare(family: Family, design: Design, identified: dict[str, Identified]) -> Prepared:
     rows = len(design.count)
     length = SMALL_ROWS if rows <= SMALL_ROWS else round_up(rows, CHUNK_ROWS)
     # A dispersion starts to matter where it doubles the variance.
@@ -34,12 +45,47 @@ def prepare(
         width = len(predictors[part].columns)
         is_padding.append(np.arange(width) >= known.basis.rank)
         unit.append(np.full(width, units[part] if is_root else 0.0))
+    weights = {part: design.weight * known.informative for part, known in identified.items()}
+    shares = {part: pad(weight / weight.sum(), length) for part, weight in weights.items()}
+
+    share = design.weight / design.weight.sum()
+    transforms = [_group_transform(grouping, share) for grouping in design.groups]
+    groups = tuple(
+        _pad_grouping(*pair, length) for pair in zip(design.groups, transforms, strict=True)
+    )
+    factors = tuple(GroupFactor.from_matrix(np.eye(g.shape[1]), g.blocks) for g in groups)
+    entries = np.zeros(sum(len(factor.entries) for factor in factors))
     template = CountRegression(
-        family, {part: np.zeros(len(x.columns)) for part, x in predictors.items()}
+        family, {part: np.zeros(len(x.columns)) for part, x in predictors.items()}, factors
+    )
+    coordinates = Coordinates(
+        template, np.concatenate([*is_padding, entries > 0]), np.concatenate([*unit, entries])
     )
     # Padding has no weight, and the one count that every law allows.
-    padded = Design(pad(design.count, length, 1), pad(design.weight, length), predictors)
-    return padded, Coordinates(template, np.concatenate(is_padding), np.concatenate(unit))
+    padded = Design(pad(design.count, length, 1), pad(design.weight, length), predictors, groups)
+    return Prepared(jax.device_put(padded), coordinates, shares, transforms)
+
+
+def _group_transform(grouping: Grouping, share: np.ndarray) -> np.ndarray:
+    """Effects may be mixed only with those that they are free to correlate with."""
+    runs = np.split(grouping.columns, np.cumsum(grouping.blocks)[:-1])
+    return scipy.linalg.block_diag(
+        *(find_basis(triangular_factor(run, share)).transform for run in runs)
+    )
+
+
+def _pad_grouping(grouping: Grouping, transform: np.ndarray, length: int) -> Grouping:
+    # A crossed level costs its cube, so those are padded less.
+    levels = round_up(
+        grouping.shape[0], CROSSED_MULTIPLE if grouping.is_crossed else LEVEL_MULTIPLE
+    )
+    codes, parents = (
+        np.pad(grouping.codes, (0, length - len(grouping.codes))),
+        np.pad(grouping.parents, (0, levels - grouping.shape[0])),
+    )
+    return dataclasses.replace(
+        grouping, codes=codes, columns=pad(transform.T @ grouping.columns, length), parents=parents
+    )
 
 
 def _rotate(predictor: Predictor, known: Identified, length: int) -> Predictor:

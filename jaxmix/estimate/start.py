@@ -13,6 +13,7 @@ from jaxmix.model.families import Zeros
 # maximum inside when there is one on the boundary too.
 LEAST_EXCESS = 0.3
 MOST_DISPERSION = 10.0
+LEAST_SPREAD, MOST_SPREAD = 0.05, 2.0  # variances of the log rate
 
 
 @jax.jit
@@ -33,6 +34,15 @@ def starting_point(
 
     dispersion = share @ ((count - mean) ** 2 - count) / (share @ mean**2)
     dispersion = jnp.maximum(jnp.minimum(dispersion, MOST_DISPERSION), LEAST_EXCESS / typical)
+    # Groups take a share of that spread, and with it lower the median rate.
+    factors, spread = (
+        coordinates.template.group_factors,
+        jnp.minimum(jnp.log1p(dispersion), MOST_SPREAD),
+    )
+    if factors:
+        spread = jnp.maximum(spread / (1 + family.has_dispersion), LEAST_SPREAD)
+        dispersion, lift = jnp.expm1(spread), lift - spread / 2
+    sd = jnp.sqrt(spread / max(sum(sum(factor.blocks) for factor in factors), 1))
     zeros = (
         shares.get("zero", share) @ (count == 0) * (0.3 if family.zeros is Zeros.INFLATED else 1)
     )
@@ -41,14 +51,13 @@ def starting_point(
         "zero": (zeros + 0.01) / (1.01 - zeros),
     }
     units = coordinates.unravel(coordinates.unit).coef
-    return jnp.concatenate(
-        [
-            coef + lift * constant
-            if part == "mean"
-            else _at_level(levels[part], predictor, shares[part], units[part])
-            for part, predictor in sorted(design.predictors.items())
-        ]
-    )
+    start = {
+        part: _at_level(levels[part], design.predictors[part], shares[part], units[part])
+        for part in levels
+        if part in shares
+    }
+    start["mean"] = coef + lift * constant
+    return jnp.concatenate([*jax.tree.leaves(start), *(sd * factor.entries for factor in factors)])
 
 
 def _at_level(level: Array, predictor: Predictor, share: Array, unit: Array) -> Array:

@@ -28,6 +28,11 @@ class Encoder(NamedTuple):
     def names(self) -> list[str]:
         return list(self.fixed.column_names)
 
+    @property
+    def factors(self) -> list[Factor]:
+        specs = self.fixed, *self.offsets
+        return [factor for spec in specs for term in spec.formula for factor in term.factors]
+
     def label_columns(self, available: list[str]) -> list[str]:
         return needed_columns(self.fixed.factor_contrasts, available)
 

@@ -1,25 +1,43 @@
 """A whole model's formulas, read against the data."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from formulaic.parser.types import Factor
 from jaxtyping import Bool
 
 from jaxmix.exceptions import DataWarning, warn
-from jaxmix.formula.encoding import Encoder, evaluate_number, learn
+from jaxmix.formula import rows
+from jaxmix.formula.encoding import Encoder, learn
 from jaxmix.formula.frames import (
     column_names,
     holds_labels,
     like_fitted,
     read_columns,
-    row_name,
     with_plain_dtypes,
 )
+from jaxmix.formula.grouping import GroupEncoder, Named, arrange, learn_groups
 from jaxmix.formula.terms import needed_columns, parse_model, parse_side
 from jaxmix.model.design import Design, Predictor, Predictors
-from jaxmix.model.families import Family, Zeros
+from jaxmix.model.families import FAMILIES, Family
+
+GROUP_MEANINGS = "fitted", "zero", "new"
+
+
+class NewRows(NamedTuple):
+    """Rows to predict for."""
+
+    predictors: Predictors
+    groups: list[tuple[np.ndarray, np.ndarray]]  # each grouping's codes, -1 if unseen, and columns
+    complete: Bool[np.ndarray, " given"]  # which of the given rows these are
+
+    @classmethod
+    def of(cls, design: Design, meaning: str) -> Self:
+        groups = [(np.where(meaning == "new", -1, g.codes), g.columns) for g in design.groups]
+        return cls(
+            design.predictors, [] if meaning == "zero" else groups, np.ones(len(design.count), bool)
+        )
 
 
 class Specification(NamedTuple):
@@ -28,18 +46,33 @@ class Specification(NamedTuple):
     formulas: dict[str, str]  # as given, for each part that has one
     family: Family
     encoders: dict[str, Encoder]
-    columns: dict[str, bool]  # those that the predictors need, and whether each holds labels
+    groups: tuple[GroupEncoder, ...]
+    held_labels: dict[str, bool]  # for each column that an encoder needs
     left_out: int  # rows with a missing value
+    row_effect: str | None  # the grouping with one row a level that made a Poisson fit a PLN one
 
     def names(self, part: str) -> list[str]:
         return self.encoders[part].names
 
-    def encode(self, data: Any) -> tuple[Predictors, Bool[np.ndarray, " rows"]]:
-        """The predictors of the rows that have no missing value, and which rows those are."""
-        frame = read_columns(data, self.columns)
-        complete = frame.notna().all(axis=1).to_numpy()
-        frame = like_fitted(with_plain_dtypes(frame[complete]), self.columns)
-        return {part: encoder.encode(frame) for part, encoder in self.encoders.items()}, complete
+    def encode(self, data: Any, meaning: str) -> NewRows:
+        """Only the columns that this meaning of the groups needs are read."""
+        groups = () if meaning == "zero" else self.groups
+        encoders = [*self.encoders.values(), *(one for group in groups for one in group.effects)]
+        columns = needed_columns(
+            (f for one in encoders for f in one.factors), list(self.held_labels)
+        )
+        by = [name for group in groups if meaning == "fitted" for name in group.by]
+        given = read_columns(data, columns + by)
+        complete = given.notna().all(axis=1).to_numpy()
+        given = given[complete]
+        frame = like_fitted(with_plain_dtypes(given[columns]), self.held_labels)
+        predictors = {part: encoder.encode(frame) for part, encoder in self.encoders.items()}
+        unseen = np.full(len(frame), -1)
+        return NewRows(
+            predictors,
+            [(g.codes(given) if by else unseen, g.columns(frame)) for g in groups],
+            complete,
+        )
 
 
 def specify(
@@ -49,99 +82,78 @@ def specify(
     if not isinstance(freq_weights, str | None):
         raise TypeError("`freq_weights` must be the name of a column.")
     available = column_names(data)
-    response, terms = parse_model(
-        formulas["mean"], [name for name in available if name != freq_weights]
-    )
+    response, terms = parse_model(formulas["mean"], _without(available, [freq_weights]))
     others = needed_columns([response], available) + ([freq_weights] if freq_weights else [])
-    sides = {"mean": terms}
-    for part, formula in (
-        ({"dispersion": "~ 1"} if family.has_dispersion else {}) | formulas
-    ).items():
-        if part != "mean":
-            sides[part] = parse_side(formula, [name for name in available if name not in others])
-    columns = needed_columns(
-        (factor for side in sides.values() for factor in side.factors), available
+    sides = {
+        part: parse_side(text, _without(available, others))
+        for part, text in formulas.items()
+        if part != "mean"
+    }
+    sides = {"mean": terms} | sides
+    columns = needed_columns((f for side in sides.values() for f in side.factors), available)
+    given = read_columns(
+        data, others + columns + [name for term in terms.groups for name in term.by]
     )
-    given = read_columns(data, others + columns)
-    complete = _complete_rows(given)
-    frame, weight = _weighted_rows(complete, freq_weights)
+    complete = rows.complete_rows(given)
+    kept, weight = rows.weighted_rows(complete, freq_weights)
+    frame = with_plain_dtypes(kept[list(dict.fromkeys(others + columns))])
 
-    count = _whole_numbers(response, frame, "The response")
-    _check_counts(response, count, family, frame)
+    count = rows.whole_numbers(response, frame, "The response")
+    rows.check_counts(response, count, family, frame)
     encoders, predictors = {}, {}
     for part, side in sides.items():
         encoders[part], predictors[part] = learn(side, frame, weight, is_mean=part == "mean")
-    design = Design(count, _without_unexposed(weight, count, predictors["mean"], frame), predictors)
-    kinds = {name: holds_labels(frame[name]) for name in columns}
-    specification = Specification(formulas, family, encoders, kinds, len(given) - len(complete))
+    groups = learn_groups(terms.groups, kept, frame, weight)
+    row_effect = _find_row_effect(groups, family, predictors["mean"], weight)
+    if row_effect:
+        family, groups = FAMILIES["pln"], [pair for pair in groups if pair[0].name != row_effect]
+    if family.has_dispersion and "dispersion" not in sides:
+        encoders["dispersion"], predictors["dispersion"] = learn(
+            parse_side("~ 1", []), frame, weight, is_mean=False
+        )
+
+    group_encoders, groupings = zip(*arrange(groups), strict=True) if groups else ((), ())
+    design = Design(
+        count,
+        rows.without_unexposed(weight, count, predictors["mean"], frame),
+        predictors,
+        groupings,
+    )
+    held_labels = {name: holds_labels(frame[name]) for name in columns}
+    left_out = len(given) - len(complete)
+    specification = Specification(
+        formulas, family, encoders, group_encoders, held_labels, left_out, row_effect
+    )
     return specification, design, frame[encoders["mean"].label_columns(columns)]
 
 
-def _check_counts(response: Factor, count: np.ndarray, family: Family, frame: pd.DataFrame) -> None:
-    if family.zeros is Zeros.TRUNCATED and not count.all():
-        raise ValueError(
-            f"With `truncated=True` no count can be 0, but `{response}` is 0 in "
-            f"{row_name(frame, int(np.argmin(count)))}. Drop the zeros, or model them with `hurdle=`."
-        )
-    if not count.any():
-        raise ValueError(
-            f"`{response}` is 0 in every row, so its mean is 0 and there is nothing to fit."
-        )
-    if family.zeros.truncates and count.max() == 1:
-        raise ValueError(
-            f"`{response}` is never above 1, so a law of its positive counts has nothing to fit."
-        )
+def _find_row_effect(
+    groups: list[Named], family: Family, mean: Predictor, weight: np.ndarray
+) -> str | None:
+    """The grouping, if any, whose one intercept for each row turns this Poisson into the PLN."""
+    for encoder, _ in groups:
+        if len(encoder.levels) < weight.sum() or "Intercept" not in encoder.effect_names:
+            continue
+        if family.has_dispersion:
+            warn(
+                f"`{encoder.name}` has one row in each level, so its intercept competes with the "
+                "dispersion to explain the same spread. Drop the term; `family='pln'` is a Poisson with it.",
+                DataWarning,
+            )
+        elif (
+            family == FAMILIES["poisson"]
+            and len(encoder.effect_names) == 1
+            and _spans_constant(mean)
+        ):
+            return encoder.name
+    return None
 
 
-def _complete_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    missing = frame.isna()
-    if (incomplete := missing.any(axis=1).to_numpy()).any():
-        tally = ", ".join(f"{n} in `{name}`" for name, n in missing.sum().items() if n)
-        if incomplete.all():
-            raise ValueError(f"Every row has a missing value: {tally}.")
-        warn(
-            f"Left out {incomplete.sum()} of {len(frame)} rows for missing values: {tally}.",
-            DataWarning,
-        )
-        return frame[~incomplete]
-    return frame
+def _spans_constant(predictor: Predictor) -> bool:
+    """Only then can the coefficients absorb the gap between the mean rate and the median."""
+    ones = np.ones(len(predictor.offset))
+    return np.allclose(np.linalg.lstsq(predictor.columns.T, ones)[0] @ predictor.columns, ones)
 
 
-def _weighted_rows(
-    frame: pd.DataFrame, freq_weights: str | None
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """The rows with a weight above 0, and their weights."""
-    weight = np.ones(len(frame))
-    if freq_weights and len(frame):
-        weights = with_plain_dtypes(frame[[freq_weights]])
-        weight = _whole_numbers(Factor(freq_weights), weights, "The frequency weight")
-        frame, weight = frame[weight > 0], weight[weight > 0]
-    if not len(frame):
-        raise ValueError("There are no rows to fit.")
-    return with_plain_dtypes(frame), weight
-
-
-def _whole_numbers(factor: Factor, frame: pd.DataFrame, role: str) -> np.ndarray:
-    values = evaluate_number(factor, frame)
-    whole = np.isfinite(values) & (values >= 0) & (values == np.floor(values))
-    if not whole.all():
-        first = int(np.argmin(whole))
-        raise ValueError(
-            f"{role} `{factor}` must be a whole number, 0 or more, but is {values[first]} in "
-            f"{row_name(frame, first)}."
-        )
-    return values
-
-
-def _without_unexposed(
-    weight: np.ndarray, count: np.ndarray, predictor: Predictor, frame: pd.DataFrame
-) -> np.ndarray:
-    """Weights that are 0 where the exposure is: such a row's count of 0 was certain."""
-    unexposed = np.asarray(predictor.offset) == -np.inf
-    if (impossible := unexposed & (count > 0)).any():
-        first = int(np.argmax(impossible))
-        raise ValueError(
-            f"The exposure is 0 (an offset of -inf) in {row_name(frame, first)}, which makes its "
-            f"count of {count[first]:.0f} impossible. Mend the exposure, or drop the row."
-        )
-    return np.where(unexposed, 0, weight)
+def _without(names: list[str], unwanted: Iterable[str | None]) -> list[str]:
+    return [name for name in names if name not in unwanted]

@@ -12,8 +12,18 @@ from formulaic.parser.types import Factor, Term
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.code import sanitize_variable_names
 
+from jaxmix.formula.bars import Bar, cut_bars
+
 # Functions that R's formulas know and formulaic's do not.
 FUNCTIONS = {name: getattr(np, name) for name in ("sqrt", "log1p", "expm1", "sin", "cos")}
+
+
+class GroupTerm(NamedTuple):
+    """`(effects | by)`, where the columns in `by` together name a level."""
+
+    effects: SimpleFormula
+    by: tuple[str, ...]
+    is_correlated: bool
 
 
 class Terms(NamedTuple):
@@ -21,38 +31,42 @@ class Terms(NamedTuple):
 
     fixed: SimpleFormula
     offsets: tuple[Factor, ...] = ()
+    groups: tuple[GroupTerm, ...] = ()
 
     @property
     def factors(self) -> list[Factor]:
-        return [*(factor for term in self.fixed for factor in term.factors), *self.offsets]
+        formulas = self.fixed, *(group.effects for group in self.groups)
+        return [
+            *(factor for formula in formulas for term in formula for factor in term.factors),
+            *self.offsets,
+        ]
 
 
 def parse_model(formula: str, available: list[str]) -> tuple[Factor, Terms]:
     """The response and the right-hand side."""
-    parsed = _parse(formula, available)
-    sides = (
-        (parsed.lhs, parsed.rhs)
-        if isinstance(parsed, StructuredFormula) and "lhs" in parsed
-        else ()
-    )
-    if not sides or not all(isinstance(side, SimpleFormula) for side in sides):
+    parsed, bars = _parse(formula, available)
+    if not isinstance(parsed, StructuredFormula):
         raise ValueError(f"The formula must have the form `count ~ terms`, but is `{formula}`.")
-    responses = [factor for term in sides[0] for factor in term.factors]
+    responses = [factor for term in parsed.lhs for factor in term.factors]
     if len(responses) != 1:
         raise ValueError(
             f"The formula needs one response. For a sum, write `I(a + b)`: `{formula}`."
         )
-    return responses[0], _split_offsets(sides[1], formula)
+    return responses[0], _sort_terms(parsed.rhs, bars, formula)
 
 
 def parse_side(formula: str, available: list[str]) -> Terms:
-    """A formula with no response, such as that of the dispersion."""
-    parsed = _parse(formula, available)
+    """A formula with no response and no groups, such as that of the dispersion."""
+    parsed, bars = _parse(formula, available)
     if not isinstance(parsed, SimpleFormula):
         raise ValueError(
             f"A formula for the zeros or the dispersion has the form `~ terms`, not `{formula}`."
         )
-    return _split_offsets(parsed, formula)
+    if bars:
+        raise ValueError(
+            f"Group effects enter only the mean, not the zeros or the dispersion: `{formula}`."
+        )
+    return _sort_terms(parsed, bars, formula)
 
 
 def needed_columns(factors: Iterable[Factor], available: list[str]) -> list[str]:
@@ -68,30 +82,55 @@ def needed_columns(factors: Iterable[Factor], available: list[str]) -> list[str]
     return list(dict.fromkeys(names))
 
 
-def _parse(formula: str, available: list[str]) -> Formula:
+def _parse(formula: str, available: list[str]) -> tuple[Formula, dict[str, Bar]]:
     if not isinstance(formula, str):
         raise TypeError(
             f"A formula must be a string, such as 'y ~ x', not {type(formula).__name__}."
         )
     try:
-        return Formula.from_spec(formula, context={"__formulaic_variables_available__": available})
+        plain, bars = cut_bars(formula)
+        return Formula.from_spec(
+            plain, context={"__formulaic_variables_available__": available}
+        ), bars
     except (FormulaicError, SyntaxError) as error:
         raise ValueError(f"Cannot read the formula `{formula}`: {error}") from None
 
 
-def _split_offsets(side: SimpleFormula, formula: str) -> Terms:
-    fixed, offsets = [], []
+def _sort_terms(side: SimpleFormula, bars: dict[str, Bar], formula: str) -> Terms:
+    fixed, offsets, groups = [], [], []
     for term in side:
-        if not any(map(_is_offset, term.factors)):
+        first = term.factors[0]
+        if not any(_is_offset(factor) or factor.expr in bars for factor in term.factors):
             fixed.append(term)
-        elif len(term.factors) == 1:
-            inside = term.factors[0].expr.removeprefix("offset")[1:-1]
-            offsets.append(Factor(inside, eval_method="python"))
+        elif len(term.factors) > 1:
+            raise ValueError(
+                f"An offset or a group term cannot interact with another term: `{formula}`."
+            )
+        elif first.expr in bars:
+            groups += _group_terms(bars[first.expr])
         else:
-            raise ValueError(f"An offset has no coefficient, so it cannot interact: `{term}`.")
+            offsets.append(Factor(first.expr.removeprefix("offset")[1:-1], eval_method="python"))
     if not fixed:
         raise ValueError(f"`{formula}` has no coefficient to estimate. For an intercept, add `1`.")
-    return Terms(SimpleFormula(fixed), tuple(offsets))
+    return Terms(SimpleFormula(fixed), tuple(offsets), tuple(groups))
+
+
+def _group_terms(bar: Bar) -> list[GroupTerm]:
+    """`a/b` is two terms, for `a` and `a:b`."""
+    (effects, _), (factors, _) = _parse(f"~ {bar.effects}", []), _parse(f"0 + {bar.groups}", [])
+    by = [factor for term in factors for factor in term.factors]
+    if not effects or any(_is_offset(factor) for term in effects for factor in term.factors):
+        raise ValueError(
+            f"Left of a bar stand the effects that vary, such as `1 + x`, not `{bar.effects}`."
+        )
+    if not by or any(factor.eval_method is not Factor.EvalMethod.LOOKUP for factor in by):
+        raise ValueError(
+            f"Right of a bar stand names of columns, such as `g` or `a/b`, not `{bar.groups}`."
+        )
+    return [
+        GroupTerm(effects, tuple(f.expr for f in term.factors), bar.is_correlated)
+        for term in factors
+    ]
 
 
 def _is_offset(factor: Factor) -> bool:

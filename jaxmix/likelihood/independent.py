@@ -8,6 +8,7 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from jaxmix.likelihood.rows import row_derivatives
+from jaxmix.model.arrays import Numbers
 from jaxmix.model.design import Design
 from jaxmix.model.regression import CountRegression
 from jaxmix.numerics.autodiff import stored
@@ -18,18 +19,15 @@ CHUNK_ROWS = 2**14  # a chunk's weighted copy of the columns stays in the cache
 class Quadratic(NamedTuple):
     """A function to second order, in the leaves of a model laid end to end."""
 
-    value: Float[Array, ""]
-    gradient: Float[Array, " n"]
-    hessian: Float[Array, "n n"]
+    value: Float[Numbers, ""]
+    gradient: Float[Numbers, " n"]
+    hessian: Float[Numbers, "n n"]
 
 
 @jax.jit
 def log_likelihood(model: CountRegression, design: Design) -> Float[Array, ""]:
-    # A row of weight 0 may have no exposure, and then a truncated law is not defined.
-    linear = {
-        part: jnp.where(x == -jnp.inf, 0, x) for part, x in model.linear(design.predictors).items()
-    }
-    return jnp.sum(design.weight * model.family.law(linear).log_prob(design.count))
+    law = model.family.law(model.linear(design.predictors))
+    return jnp.sum(design.weight * law.log_prob(design.count))
 
 
 def expand(model: CountRegression, design: Design) -> Quadratic:

@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-# NumPy arrays as a formula makes them, and JAX arrays inside a transformation.
-Numbers = Any
+from jaxmix.model.arrays import Numbers
+from jaxmix.model.groups import Grouping
 
 
 class Predictor(NamedTuple):
@@ -42,8 +42,11 @@ class Design(NamedTuple):
     count: Float[Numbers, " rows"]
     weight: Float[Numbers, " rows"]
     predictors: Predictors
+    groups: tuple[Grouping, ...] = ()
 
     def map_rows(self, function: Callable[[Any], Any]) -> "Design":
-        """Apply `function` to every array that has an entry for each row."""
+        """Apply `function` to every array that has an entry for each row, and drop the groups."""
         rows = len(self.count)
-        return jax.tree.map(lambda x: function(x) if x.shape[-1] == rows else x, self)
+        return jax.tree.map(
+            lambda x: function(x) if x.shape[-1] == rows else x, self._replace(groups=())
+        )

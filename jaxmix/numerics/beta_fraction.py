@@ -63,7 +63,7 @@ def _evaluate(beta: _Beta, blocks: int | Array) -> Array:
 
 
 def _term(beta: _Beta, n: Array) -> tuple[Array, Array]:
-    """Numerator n and denominator n - 1 of DiDonato and Morris (1992), cleared of their own fractions."""
+    """Numerator n and denominator n - 1 of DiDonato and Morris (1992), cleared of fractions."""
     x, inverse_a, bx, lead = beta
     m = n - 1
     before, middle, after = (

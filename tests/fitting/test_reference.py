@@ -13,17 +13,18 @@ PARTS = [
     ("zero_coef", "zero_se", "zero_coef_se"),
     ("dispersion_coef", "dispersion_se", "dispersion_coef_se"),
 ]
-CASES = [case for case in oracles.reference_fits() if not case["group_sd"]]
+CASES = oracles.reference_fits()
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_matches_the_reference(case):
+    method = "laplace" if case["method"] == "laplace" else "quadrature"
     options = {name: case[name] for name in ("family", *OPTIONS) if name in case}
-    fit = jm.fit(case["formula"], oracles.reference_data(case["data"]), **options)
+    fit = jm.fit(case["formula"], oracles.reference_data(case["data"]), method=method, **options)
     assert fit.converged
     assert bool(fit.boundary) == case["boundary"]
     assert fit.nobs == case["n"]
-    assert fit.loglik == pytest.approx(case["loglik"], abs=1e-7)
+    assert fit.loglik == pytest.approx(case["loglik"], abs=1e-5 if case["group_sd"] else 1e-7)
     for coef, se, their_se in PARTS:
         if coef not in case:
             assert getattr(fit, coef) is None
@@ -31,6 +32,11 @@ def test_matches_the_reference(case):
         scale = pd.Series(case[their_se])
         assert_allclose((getattr(fit, coef) - pd.Series(case[coef])) / scale, 0, atol=1e-4)
         assert_allclose(getattr(fit, se) / scale, 1, rtol=1e-4)
+    assert fit.group_sd.keys() == case["group_sd"].keys()
+    for grouping, sd in case["group_sd"].items():
+        assert fit.group_sd[grouping].to_dict() == pytest.approx(sd, rel=1e-4)
+    for grouping, correlation in case.get("group_corr", {}).items():
+        assert fit.group_corr[grouping].iloc[0, 1] == pytest.approx(correlation, abs=1e-4)
     assert (fit.dispersion or 0) == pytest.approx(case.get("dispersion") or 0, rel=1e-4)
 
 

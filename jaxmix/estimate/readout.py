@@ -1,0 +1,89 @@
+"""From the coordinates of the search back to the user's own parameters."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxmix.estimate.identify import Identified
+from jaxmix.estimate.loop import Point
+from jaxmix.model.design import Predictor
+from jaxmix.model.groups import GroupFactor
+
+LOG_OF_ZERO = -60.0  # the finite leaf that stands for a boundary at 0, in float32 too
+# With nothing left to gain, Newton's step to a maximum is tiny. Toward a supremum at infinity it is
+# about 1 in the predictor of some row, and the standard errors there are in the thousands.
+DRIFT_STEP, DRIFT_ERROR = 0.05, 1e3
+
+
+class Coefficients(NamedTuple):
+    """What is known of one part's coefficients."""
+
+    estimate: Float[np.ndarray, " columns"]  # ±inf on a boundary, and NaN if the data cannot tell
+    covariance: Float[np.ndarray, "columns columns"]  # from the joint information
+    identified: Identified
+    root_variance: float  # for a shared part at 0, the variance of its square root
+
+
+class GroupEstimate(NamedTuple):
+    """What is known of one grouping's effects."""
+
+    factor: GroupFactor
+    standard_effects: Float[np.ndarray, "levels effects"]  # the factor turns these into the effects
+    is_singular: Bool[np.ndarray, " effects"]  # whether the earlier effects determine each
+    # The factor's error is the sum of these matrices, each times its own standard normal.
+    errors: Float[np.ndarray, "entries effects effects"]
+
+
+def coefficients(
+    point: Point,
+    places: Int[np.ndarray, " rank"],
+    known: Identified,
+    predictor: Predictor,
+    at_zero: Bool[np.ndarray, " rank"],
+    unit: float,
+    converged: bool,
+) -> tuple[np.ndarray, Coefficients]:
+    """Finite coefficients for the model, and those to report. `unit` is 0 unless it is a root."""
+    leaves, jacobian = point.leaves[places], known.basis.transform * point.slope[places]
+    covariance = jacobian @ point.covariance[np.ix_(places, places)] @ jacobian.T
+    step = jacobian @ point.step[places] * converged
+    direction, unknown = known.direction, known.basis.aliased
+    root_variance = np.nan
+    if unit and at_zero.all():
+        root_variance = unit * point.covariance[places[0], places[0]]
+        leaves, direction = np.array([LOG_OF_ZERO]), np.array([-1.0])
+    elif (abs(step @ predictor.columns) * known.informative).max() > DRIFT_STEP:
+        reach = abs(predictor.columns).max(axis=1)
+        unknown = unknown | (np.sqrt(np.diagonal(covariance)) * reach > DRIFT_ERROR)
+        direction = np.where(abs(step) * reach > DRIFT_STEP / len(step), step, direction)
+    finite = known.at_limit(known.basis.transform @ leaves, predictor)
+    estimate = np.where(
+        direction == 0, np.where(unknown, np.nan, finite), np.copysign(np.inf, direction)
+    )
+    is_finite = np.isfinite(estimate)
+    return finite, Coefficients(
+        estimate, np.where(is_finite[:, None] & is_finite, covariance, np.nan), known, root_variance
+    )
+
+
+def group(
+    point: Point,
+    places: GroupFactor,
+    transform: Float[np.ndarray, "effects effects"],
+    standard_effects: Float[np.ndarray, "levels effects"],
+    at_zero: Bool[np.ndarray, " n"],
+) -> GroupEstimate:
+    """`places` holds the factor's places in the vector, and `transform` undoes its change of basis."""
+    at, placement = places.entries, places.placement
+    matrix = placement @ np.where(at_zero, 0, point.params)[at]
+    # The change of basis spoils the triangle. Rotating the standard effects restores it.
+    rotation, triangle = np.linalg.qr((transform @ matrix).T)
+    signs = np.where(np.diagonal(triangle) < 0, -1, 1)
+    rotation, factor = (
+        rotation * signs,
+        GroupFactor.from_matrix(triangle.T * signs + 0.0, places.blocks),
+    )
+    variances, axes = np.linalg.eigh(np.nan_to_num(point.covariance[np.ix_(at, at)]))
+    errors = transform @ np.moveaxis(placement @ (axes * np.sqrt(abs(variances))), -1, 0) @ rotation
+    return GroupEstimate(factor, standard_effects @ rotation, np.diagonal(matrix) == 0, errors)

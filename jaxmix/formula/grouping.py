@@ -1,0 +1,159 @@
+"""Group terms to integer codes, in the order that the solver needs."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from jaxmix.estimate.basis import find_basis, triangular_factor
+from jaxmix.exceptions import quoted
+from jaxmix.formula.encoding import Encoder, learn
+from jaxmix.formula.terms import GroupTerm, Terms
+from jaxmix.model.groups import Grouping
+
+# Crossed effects make a dense matrix, and another against the effects of the largest grouping.
+MAX_CROSSED_EFFECTS, MAX_COUPLING = 5000, 10**8
+
+
+class GroupEncoder(NamedTuple):
+    """What the terms of one grouping factor learnt from the fitted rows."""
+
+    by: tuple[str, ...]  # the columns whose values together name a level
+    levels: pd.Index
+    effects: tuple[Encoder, ...]
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.by)
+
+    @property
+    def effect_names(self) -> list[str]:
+        return [name for encoder in self.effects for name in encoder.names]
+
+    def columns(self, frame: pd.DataFrame) -> Float[np.ndarray, "effects rows"]:
+        return np.vstack([encoder.encode(frame).columns for encoder in self.effects])
+
+    def codes(self, frame: pd.DataFrame) -> Int[np.ndarray, " rows"]:
+        """Each row's level, or -1 for one that the fit has not seen."""
+        codes, levels = _factorize(frame, self.by)
+        for i, name in enumerate(self.by if len(frame) else ()):
+            known, given = (_kind(index.get_level_values(i)) for index in (self.levels, levels))
+            if known != given:
+                raise ValueError(
+                    f"The groups in `{name}` were named by {known} in the fit, but by {given} here."
+                )
+        return self.levels.get_indexer(levels)[codes]
+
+
+Named = tuple[GroupEncoder, Grouping]
+
+
+def learn_groups(
+    terms: tuple[GroupTerm, ...], labels: pd.DataFrame, frame: pd.DataFrame, weight: np.ndarray
+) -> list[Named]:
+    """One grouping for all the terms that share their factor, which is read from `labels`."""
+    by_factor: dict[frozenset[str], list[GroupTerm]] = {}
+    for term in terms:
+        by_factor.setdefault(frozenset(term.by), []).append(term)
+    return [_learn(shared, labels, frame, weight) for shared in by_factor.values()]
+
+
+def arrange(groups: list[Named]) -> list[Named]:
+    """The largest grouping first, then those that it is nested in, then the rest."""
+    chain: list[Named] = []
+    crossed: list[Named] = []
+    for encoder, grouping in sorted(groups, key=lambda pair: -np.prod(pair[1].shape)):
+        _check_distinct(encoder, grouping, chain + crossed)
+        parents = _parents(chain[-1][1], grouping) if chain else None
+        if chain and parents is None:
+            crossed.append((encoder, dataclasses.replace(grouping, is_crossed=True)))
+            continue
+        if chain:
+            chain[-1] = chain[-1][0], dataclasses.replace(chain[-1][1], parents=parents)
+        chain.append((encoder, grouping))
+    _check_size(chain, crossed)
+    return chain + crossed
+
+
+def _learn(
+    terms: list[GroupTerm], labels: pd.DataFrame, frame: pd.DataFrame, weight: np.ndarray
+) -> Named:
+    learnt = [learn(Terms(term.effects), frame, weight, is_mean=True) for term in terms]
+    codes, levels = _factorize(labels, terms[0].by)
+    encoder = GroupEncoder(terms[0].by, levels, tuple(one for one, _ in learnt))
+    if len(levels) < 2:
+        raise ValueError(
+            f"`{encoder.name}` has only one level, so there is no variance between groups to fit."
+        )
+    columns, blocks = np.vstack([predictor.columns for _, predictor in learnt]), []
+    for term, (effects, _) in zip(terms, learnt, strict=True):
+        blocks += [len(effects.names)] if term.is_correlated else [1] * len(effects.names)
+    if (aliased := find_basis(triangular_factor(columns, weight)).aliased).any():
+        raise ValueError(
+            f"The effect {quoted(np.array(encoder.effect_names)[aliased])} of `{encoder.name}` only "
+            "repeats the others. Drop it, or write `0 +` in a term that should have no intercept."
+        )
+    return encoder, Grouping(
+        codes.astype(np.int32), columns, np.zeros(len(levels), np.int32), tuple(blocks), False
+    )
+
+
+def _factorize(frame: pd.DataFrame, by: tuple[str, ...]) -> tuple[np.ndarray, pd.Index]:
+    """Each row's level, and the levels in sorted order."""
+    codes, levels = zip(*(frame[name].factorize(sort=True) for name in by), strict=True)
+    levels = tuple(
+        pd.Index(np.asarray(one), name=name).infer_objects()
+        for one, name in zip(levels, by, strict=True)
+    )
+    if len(by) == 1:
+        return codes[0], levels[0]
+    combined = np.zeros(len(frame), np.int64)
+    for column, labels in zip(codes, levels, strict=True):
+        _, first, combined = np.unique(
+            combined * len(labels) + column, return_index=True, return_inverse=True
+        )
+    return combined, pd.MultiIndex(levels, [column[first] for column in codes], names=by)
+
+
+def _kind(labels: pd.Index) -> str:
+    return (
+        "numbers"
+        if labels.dtype.kind in "biuf"
+        else "dates"
+        if labels.dtype.kind == "M"
+        else "text"
+    )
+
+
+def _parents(inner: Grouping, outer: Grouping) -> np.ndarray | None:
+    """Each inner level's outer level, if it has only one."""
+    parents = np.zeros_like(inner.parents)
+    parents[inner.codes] = outer.codes
+    return parents if (parents[inner.codes] == outer.codes).all() else None
+
+
+def _check_distinct(encoder: GroupEncoder, grouping: Grouping, others: list[Named]) -> None:
+    for other, its_grouping in others:
+        shared = set(encoder.effect_names) & set(other.effect_names)
+        if (
+            shared
+            and len(other.levels) == len(encoder.levels)
+            and _parents(its_grouping, grouping) is not None
+        ):
+            raise ValueError(
+                f"`{other.name}` and `{encoder.name}` divide the rows in the same way, so their "
+                "variances cannot be told apart. Keep one."
+            )
+
+
+def _check_size(chain: list[Named], crossed: list[Named]) -> None:
+    size = sum(int(np.prod(grouping.shape)) for _, grouping in crossed)
+    largest = sum(chain[0][1].shape[0] * grouping.shape[1] for _, grouping in chain)
+    if size > MAX_CROSSED_EFFECTS or size * largest > MAX_COUPLING:
+        raise ValueError(
+            f"Too many crossed effects: {size:,} of {quoted(one.name for one, _ in crossed)} against "
+            f"{largest:,} of `{chain[0][0].name}`. The first can be at most {MAX_CROSSED_EFFECTS:,}, "
+            f"and their product {MAX_COUPLING:,}. Pool rare levels, or drop a term."
+        )

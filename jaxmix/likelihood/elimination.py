@@ -1,0 +1,169 @@
+"""Solving with I + AᵀWA, where A holds the rows' loadings on the group effects. A is never formed.
+
+Along a chain of nested groupings, each level meets only its own ancestors. So effects are eliminated
+one at a time, in all levels at once, and what is left is summed into the level above. Only the
+groupings that cross the chain make a dense matrix.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.ops import segment_sum
+from jaxtyping import Float
+
+from jaxmix.model.groups import Grouping
+
+Groups = tuple[Grouping, ...]
+Loadings = tuple[Float[Array, "rows effects"], ...]
+Effects = tuple[Float[Array, "levels effects *columns"], ...]
+
+
+class Pivot(NamedTuple):
+    """One effect's row of the matrix, in every level, at the time that it was eliminated."""
+
+    diagonal: Float[Array, " levels"]
+    later: Float[Array, "levels later"]  # its level's later effects, then its ancestors'
+    crossed: Float[Array, "levels crossed"]
+
+
+class Factor(NamedTuple):
+    pivots: tuple[tuple[Pivot, ...], ...]  # for each grouping of the chain, for each effect
+    cholesky: Float[Array, "crossed crossed"]
+
+    @property
+    def log_determinant(self) -> Float[Array, ""]:
+        """NaN unless the matrix is positive definite."""
+        chain = sum(jnp.log(pivot.diagonal).sum() for pivots in self.pivots for pivot in pivots)
+        return chain + 2 * jnp.log(jnp.diagonal(self.cholesky)).sum()
+
+
+def to_rows(groups: Groups, loadings: Loadings, effects: Effects) -> Float[Array, " rows"]:
+    """A @ effects."""
+    terms = (
+        (a * u[g.codes]).sum(axis=1) for g, a, u in zip(groups, loadings, effects, strict=True)
+    )
+    return sum(terms, jnp.zeros((), loadings[0].dtype))
+
+
+def to_levels(groups: Groups, loadings: Loadings, values: Float[Array, "rows *columns"]) -> Effects:
+    """Aᵀ @ values."""
+    return tuple(
+        segment_sum(
+            a.reshape(*a.shape, *[1] * (values.ndim - 1)) * values[:, None], g.codes, g.shape[0]
+        )
+        for g, a in zip(groups, loadings, strict=True)
+    )
+
+
+def factorize(
+    groups: Groups, loadings: Loadings, weight: Float[Array, " rows"], extra: Effects | None = None
+) -> Factor:
+    """`extra` is added to each level's own block: the log determinant's slope in it is the inverse's."""
+    chain = [g for g in groups if not g.is_crossed]
+    own, crossed = (
+        jnp.hstack(loadings[: len(chain)]),
+        jnp.hstack([weight[:, None][:, :0], *loadings[len(chain) :]]),
+    )
+    codes, levels = chain[0].codes, chain[0].shape[0]
+    front = segment_sum(_outer(own * weight[:, None], own), codes, levels)
+
+    places, size = _crossed_places(groups)
+    at = jnp.hstack([codes[:, None][:, :0], *(place[g.codes] for g, place in places)])
+    coupling = jnp.zeros((levels, own.shape[1], size), weight.dtype)
+    coupling = coupling.at[codes[:, None], :, at].add(_outer(crossed * weight[:, None], own))
+    dense = jnp.eye(size, dtype=weight.dtype)
+    dense = dense.at[at[:, :, None], at[:, None, :]].add(_outer(crossed * weight[:, None], crossed))
+    for (_, place), block in zip(places, extra[len(chain) :] if extra else (), strict=False):
+        dense = dense.at[place[:, :, None], place[:, None, :]].add(block)
+
+    pivots = []
+    for i, grouping in enumerate(chain):
+        if i:
+            front, coupling = (
+                segment_sum(x, chain[i - 1].parents, grouping.shape[0]) for x in (front, coupling)
+            )
+        if extra:
+            front = front.at[:, : grouping.shape[1], : grouping.shape[1]].add(extra[i])
+        eliminated = []
+        for _ in grouping.columns:
+            pivot = Pivot(1 + front[:, 0, 0], front[:, 0, 1:], coupling[:, 0])
+            ratio = pivot.later / pivot.diagonal[:, None]
+            front = front[:, 1:, 1:] - _outer(ratio, pivot.later)
+            coupling = coupling[:, 1:] - _outer(ratio, pivot.crossed)
+            dense -= _dot(pivot.crossed.T, pivot.crossed / pivot.diagonal[:, None])
+            eliminated.append(pivot)
+        pivots.append(tuple(eliminated))
+    return Factor(tuple(pivots), jnp.linalg.cholesky(dense) if size else dense)
+
+
+def solve(groups: Groups, factor: Factor, right: Effects) -> Effects:
+    """The inverse times `right`."""
+    blocks = [x.reshape(*x.shape[:2], -1) for x in right]
+    chain, width = len(factor.pivots), blocks[0].shape[-1]
+    crossed = jnp.vstack([blocks[0][:0, 0], *(x.reshape(-1, width) for x in blocks[chain:])])
+    reduced, inherited = (
+        [],
+        jnp.zeros((groups[0].shape[0], sum(map(len, factor.pivots)), width), crossed.dtype),
+    )
+    for i, pivots in enumerate(factor.pivots):
+        if i:
+            inherited = segment_sum(inherited, groups[i - 1].parents, groups[i].shape[0])
+        shares = []
+        for j, pivot in enumerate(pivots):
+            shares.append((blocks[i][:, j] + inherited[:, 0]) / pivot.diagonal[:, None])
+            inherited = inherited[:, 1:] - _outer(pivot.later, shares[-1])
+            crossed -= _dot(pivot.crossed.T, shares[-1])
+        reduced.append(shares)
+    if len(crossed):
+        crossed = jax.scipy.linalg.cho_solve((factor.cholesky, True), crossed)
+    solved = _substitute(groups, factor, reduced, crossed)
+    solved += [crossed[place] for _, place in _crossed_places(groups)[0]]
+    return tuple(x.reshape(like.shape) for x, like in zip(solved, right, strict=True))
+
+
+def inverse_root(groups: Groups, factor: Factor) -> Float[Array, "levels effects effects"]:
+    """For a single grouping: S in each level, such that SSᵀ is that level's block of the inverse."""
+    (pivots,) = factor.pivots
+    unit = jnp.eye(len(pivots), dtype=factor.cholesky.dtype)
+    scaled = [
+        jax.lax.rsqrt(pivot.diagonal)[:, None] * row
+        for pivot, row in zip(pivots, unit, strict=True)
+    ]
+    return _substitute(groups, factor, [scaled], unit[:0])[0]
+
+
+def _substitute(
+    groups: Groups, factor: Factor, reduced: list[list[Array]], crossed: Array
+) -> list[Array]:
+    """Back substitution, from the top of the chain down."""
+    solved, known = [], crossed[None, :0]
+    for grouping, pivots, shares in reversed(
+        list(zip(groups, factor.pivots, reduced, strict=False))
+    ):
+        known = known[grouping.parents]
+        for pivot, share in zip(pivots[::-1], shares[::-1], strict=True):
+            explained = (pivot.later[:, :, None] * known).sum(axis=1) + _dot(pivot.crossed, crossed)
+            known = jnp.hstack([(share - explained / pivot.diagonal[:, None])[:, None], known])
+        solved.append(known[:, : len(pivots)])
+    return solved[::-1]
+
+
+def _crossed_places(groups: Groups) -> tuple[list[tuple[Grouping, Array]], int]:
+    """Where each crossed grouping's effects stand in the dense matrix, and its size."""
+    places, size = [], 0
+    for grouping in groups:
+        if grouping.is_crossed:
+            levels, effects = grouping.shape
+            places.append((grouping, size + jnp.arange(levels * effects).reshape(levels, effects)))
+            size += levels * effects
+    return places, size
+
+
+def _outer(a: Array, b: Array) -> Array:
+    return a[:, :, None] * b[:, None, :]
+
+
+def _dot(a: Array, b: Array) -> Array:
+    return jnp.matmul(a, b, precision="highest")

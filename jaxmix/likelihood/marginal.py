@@ -1,0 +1,85 @@
+"""The likelihood with the group effects integrated out, by Laplace's method or by quadrature."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.ops import segment_sum
+from jaxtyping import Float
+
+from jaxmix.likelihood import elimination
+from jaxmix.likelihood.conditional import split
+from jaxmix.likelihood.elimination import Effects
+from jaxmix.likelihood.mode import find_peak
+from jaxmix.likelihood.quadrature import Frame, Rule, log_sums
+from jaxmix.model.design import Design
+from jaxmix.model.regression import CountRegression
+
+
+class Posterior(NamedTuple):
+    """What integrating finds on the way. The effects are on the scale on which they are N(0, I)."""
+
+    effects: Effects
+    information: Float[Array, " rows"]
+    by_level: Float[Array, " levels"] | None  # the log-likelihood, under quadrature
+
+
+def integrate(
+    model: CountRegression, design: Design, start: Effects, rule: Rule | None
+) -> tuple[Float[Array, ""], Posterior]:
+    """The log-likelihood. `start` is a guess at the effects; with no rule the method is Laplace's."""
+    rows, inputs = split(model, design)
+    peak = find_peak(inputs, rows, start)
+    if rule is None:
+        penalty = sum(jnp.sum(effects**2) for effects in peak.effects) + peak.factor.log_determinant
+        return peak.log_probs.sum() - 0.5 * penalty, Posterior(peak.effects, peak.information, None)
+
+    (grouping,), (centre,), (loadings,) = rows.groups, peak.effects, inputs.loadings
+    spread = elimination.inverse_root(rows.groups, peak.factor)
+    reach = (loadings[:, :, None] * spread[grouping.codes]).sum(axis=1)
+    frame = Frame(rows.linear_at(inputs, peak.effects), reach, centre, spread)
+    height = segment_sum(peak.log_probs, grouping.codes, len(centre)) - 0.5 * (centre**2).sum(
+        axis=1
+    )
+    size = rule.size if isinstance(rule.size, int) else None
+    by_level = log_sums(size, frame, rows, rule, jax.lax.stop_gradient(height))
+    by_level += jnp.log(jnp.diagonal(spread, axis1=1, axis2=2)).sum(axis=1)
+    return by_level.sum(), Posterior(peak.effects, peak.information, by_level)
+
+
+def mean_information(
+    model: CountRegression, design: Design, posterior: Posterior
+) -> Float[Array, "columns columns"]:
+    """Nearly the information on the mean's coefficients: the joint one, less what the effects take."""
+    rows, inputs = split(model, design)
+    columns, weight = design.predictors["mean"].columns, jnp.maximum(posterior.information, 0)
+    weighted = columns * weight
+    shared = elimination.to_levels(rows.groups, inputs.loadings, weighted.T)
+    solved = elimination.solve(
+        rows.groups, elimination.factorize(rows.groups, inputs.loadings, weight), shared
+    )
+    return weighted @ columns.T - sum(
+        jnp.einsum("lea,leb->ab", a, b) for a, b in zip(shared, solved, strict=True)
+    )
+
+
+@jax.jit
+def effect_covariances(
+    model: CountRegression, design: Design, information: Array
+) -> tuple[Float[Array, "levels effects effects"], ...]:
+    """Each level's covariance given the data and the parameters, by Laplace's method."""
+    rows, inputs = split(model, design)
+
+    def log_determinant(extra: Effects) -> Array:
+        return elimination.factorize(
+            rows.groups, inputs.loadings, information, extra
+        ).log_determinant
+
+    slopes = jax.grad(log_determinant)(
+        tuple(jnp.zeros((*g.shape, g.shape[1])) for g in rows.groups)
+    )
+    pairs = zip(model.group_factors, slopes, strict=True)
+    return tuple(
+        factor.matrix @ (slope + slope.mT) @ factor.matrix.T / 2 for factor, slope in pairs
+    )

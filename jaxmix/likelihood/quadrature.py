@@ -1,0 +1,106 @@
+"""Adaptive Gauss-Hermite quadrature over the effects of a single grouping."""
+
+import functools
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.ops import segment_sum
+from jaxtyping import Float
+
+from jaxmix.likelihood.conditional import Rows
+from jaxmix.likelihood.rows import Linear
+
+# The nodes along each axis that a fit tries in turn, for one effect and for two. One node is Laplace.
+LADDERS = {
+    1: (5, 7, 9, 12, 16, 22, 32, 48, 72, 128, 256, 512, 1024, 2048),
+    2: (4, 5, 7, 9, 12, 16, 22, 32, 48, 72, 100, 128),
+}
+CAPACITY = 128**2  # rules are padded to this, so that more nodes need no new program
+MAX_LOG_MEAN = {
+    "float32": 40.0,
+    "float64": 200.0,
+}  # a node this far out has no mass, and must not overflow
+
+
+class Rule(NamedTuple):
+    """E f(X) = Σ weight * f(node) * exp(-|node|²/2), for X ~ N(0, I)."""
+
+    nodes: Float[Any, "capacity effects"]
+    log_weights: Float[Any, " capacity"]
+    size: Any  # if this is a Python integer, reverse mode can be taken twice
+
+
+class Frame(NamedTuple):
+    """At the node x the effects are `centre + spread @ x`, and the log mean moves by `reach @ x`."""
+
+    linear: Linear
+    reach: Float[Array, "rows effects"]
+    centre: Float[Array, "levels effects"]
+    spread: Float[Array, "levels effects effects"]
+
+
+@functools.cache
+def gauss_hermite(points: int, effects: int) -> Rule:
+    from scipy.special import roots_hermitenorm  # NumPy's overflows past 300 nodes
+
+    x, weight = roots_hermitenorm(points)
+    x, weight = x[weight > 1e-300], weight[weight > 1e-300]
+    log_weight = np.log(weight / math.sqrt(2 * math.pi)) + x * x / 2
+    grid = np.array(list(itertools.product(range(len(x)), repeat=effects)))
+    padded = np.resize(grid, (CAPACITY, effects))
+    return Rule(x[padded], log_weight[padded].sum(axis=1), len(grid))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def log_sums(
+    size: int | None, frame: Frame, rows: Rows, rule: Rule, height: Array
+) -> Float[Array, " levels"]:
+    """Each level's log sum of the joint density over the nodes. `height` is its log at the mode."""
+    return height + jnp.log(_accumulate(size, frame, rows, rule, height)[0])
+
+
+@log_sums.defjvp
+def _log_sums_jvp(size: int | None, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    """The slope is the posterior mean of the slopes, which the same pass over the nodes collects."""
+    (frame, rows, _, height), change = primals, tangents[0]
+    total, by_frame = _accumulate(size, *primals)
+    of_rows = sum(by_frame.linear[part] * change.linear[part] for part in frame.linear)
+    of_rows += (by_frame.reach * change.reach).sum(axis=1)
+    tangent = segment_sum(of_rows, rows.groups[0].codes, len(total))
+    tangent += (by_frame.centre * change.centre).sum(axis=1) + (
+        by_frame.spread * change.spread
+    ).sum(axis=(1, 2))
+    return height + jnp.log(total), tangent / total
+
+
+def _accumulate(
+    size: int | None, frame: Frame, rows: Rows, rule: Rule, height: Array
+) -> tuple[Array, Frame]:
+    """Each level's mass, and that mass's slopes in the frame."""
+    codes, dtype = rows.groups[0].codes, height.dtype
+
+    def add_node(k: Array, sums: tuple[Array, Frame]) -> tuple[Array, Frame]:
+        x, log_weight = jnp.asarray(rule.nodes, dtype)[k], jnp.asarray(rule.log_weights, dtype)[k]
+        log_mean = jnp.minimum(
+            frame.linear["mean"] + (frame.reach * x).sum(axis=1), MAX_LOG_MEAN[dtype.name]
+        )
+        (log_probs,), slopes = rows.evaluate(
+            frame.linear | {"mean": log_mean}, (0,), with_slopes=True
+        )
+        effects = frame.centre + (frame.spread * x).sum(axis=2)
+        joint = segment_sum(log_probs, codes, len(height)) - 0.5 * (effects**2).sum(axis=1)
+        mass = jnp.exp(joint - height + log_weight)
+        linear = {part: mass[codes] * slope for part, (slope,) in slopes.items()}
+        pull = -mass[:, None] * effects
+        term = mass, Frame(linear, linear["mean"][:, None] * x, pull, pull[:, :, None] * x)
+        return jax.tree.map(jnp.add, sums, term)
+
+    per_row = frame._replace(linear=dict.fromkeys(frame.linear, frame.linear["mean"]))
+    return lax.fori_loop(
+        0, size or rule.size, add_node, jax.tree.map(jnp.zeros_like, (height, per_row))
+    )
