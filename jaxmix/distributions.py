@@ -109,14 +109,14 @@ class _NamedDistribution(LawDistribution):
 
     law_type: ClassVar[Callable[..., CountLaw]]
 
-    def __init__(
-        self,
-        *base: CountLaw | LawDistribution,
-        validate_args: bool | None = None,
-        **parameters: ArrayLike,
-    ) -> None:
-        laws = (law.law if isinstance(law, LawDistribution) else law for law in base)
-        super().__init__(type(self).law_type(*laws, **parameters), validate_args=validate_args)
+    def __init__(self, *base: Any, validate_args: bool | None = None, **parameters: Any) -> None:
+        def unwrap(x: Any) -> Any:
+            return x.law if isinstance(x, LawDistribution) else x
+
+        law = type(self).law_type(
+            *map(unwrap, base), **{name: unwrap(x) for name, x in parameters.items()}
+        )
+        super().__init__(law, validate_args=validate_args)
 
 
 def _constructor(make_law: Callable[..., CountLaw]) -> Any:

@@ -119,7 +119,7 @@ def test_zero_models_take_a_distribution_or_a_law():
     made = [
         distributions.ZeroInflated(base, extra_zero_prob=0.25),
         distributions.Hurdle(base.law, zero_logit=0),
-        distributions.ZeroTruncated(base),
+        distributions.ZeroTruncated(base=base),
     ]
     got = [jax.jit(lambda d: jnp.exp(d.log_prob(1)))(one) for one in made]
     assert_allclose(got, [0.048, 0.032 / 0.96, 0.064 / 0.96], rtol=1e-5)

@@ -59,8 +59,8 @@ def _undetermined(fitted: Fitted, part: str) -> Iterator[str]:
     aliased, infinite = known.whole.aliased, np.isinf(coef)
     if aliased.any():
         yield (
-            f"Aliased: {quoted(labels[aliased])}. The data cannot tell such a column from the ones "
-            "before it, so its coefficient is NaN."
+            f"Aliased: {quoted(labels[aliased])}. The rows that bear on such a column cannot tell it "
+            "from the ones before it, so its coefficient is NaN."
         )
     # A dispersion or a share of extra zeros of exactly 0 is an ordinary result.
     if not infinite.any() or (fitted.design.predictors[part].is_shared and coef[0] < 0):

@@ -1,5 +1,7 @@
 """The law and the expected count of each row."""
 
+import functools
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from jaxmix.formula.specification import GROUP_MEANINGS, NewRows
 from jaxmix.laws.base import CountLaw
 from jaxmix.model.design import Predictors
 
+CERTAIN = 15.0  # a log mean below minus this, or a zero's logit above it, leaves only zeros
 NODES = 96  # for a truncated law's mean over new groups: 1e-8 of it, up to an SD of 3
 
 
@@ -58,11 +61,11 @@ def _linear(fitted: Fitted, data: Any, groups: str) -> _Linear:
         if data is None
         else fitted.specification.encode(data, groups)
     )
-    known = _is_determined(fitted, rows.predictors)
     coef = fitted.estimate.model.coef
     parts = {
         part: coef[part] @ columns + offset for part, (columns, offset) in rows.predictors.items()
     }
+    known = _is_determined(fitted, rows.predictors, parts)
     variance, is_unseen = np.zeros(len(known)), np.zeros(len(known), bool)
     for (codes, columns), group in zip(rows.groups, fitted.estimate.groups, strict=False):
         loadings, unseen = columns.T @ matrix(group), codes < 0
@@ -80,11 +83,19 @@ def _linear(fitted: Fitted, data: Any, groups: str) -> _Linear:
     )
 
 
-def _is_determined(fitted: Fitted, predictors: Predictors) -> np.ndarray:
-    known = np.ones(len(predictors["mean"].offset), bool)
-    for part, (columns, _) in predictors.items():
-        known &= fitted.estimate.parts[part].identified.whole.determines(columns)
-    known |= predictors["mean"].offset == -np.inf
+def _is_determined(
+    fitted: Fitted, predictors: Predictors, linear: dict[str, np.ndarray]
+) -> np.ndarray:
+    parts = fitted.estimate.parts
+    fixed = {
+        part: parts[part].identified.whole.determines(x.columns) for part, x in predictors.items()
+    }
+    known = functools.reduce(operator.and_, fixed.values()) | (linear["mean"] == -np.inf)
+    # Where one part makes the count certain, the others do not matter.
+    if parts["mean"].identified.separated.any():
+        known |= fixed["mean"] & (linear["mean"] < -CERTAIN)
+    if "zero" in parts and np.isinf(parts["zero"].estimate).any():
+        known |= fixed["zero"] & (linear["zero"] > CERTAIN)
     if not known.all():
         warn(
             f"The prediction is NaN in {np.sum(~known)} rows, which depend on an aliased coefficient: "

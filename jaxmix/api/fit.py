@@ -1,9 +1,11 @@
 """Fitting a count regression from a formula."""
 
+import functools
 from typing import Any
 
 import jax
 import optax
+from threadpoolctl import ThreadpoolController
 
 from jaxmix.analysis import diagnosis
 from jaxmix.analysis.fitted import Fitted
@@ -16,6 +18,7 @@ from jaxmix.model.design import Design
 from jaxmix.model.families import Zeros, find_family
 
 METHODS = "auto", "laplace", "quadrature"
+_thread_pools = functools.cache(ThreadpoolController)
 
 
 def fit(
@@ -64,7 +67,8 @@ def fit(
     formulas = {part: text for part, text in given.items() if text is not None}
     specification, design, labels = specify(formulas, data, chosen, freq_weights)
     by_quadrature = _takes_quadrature(method, design)
-    with jax.enable_x64(True):
+    # BLAS's threads spin between our many small calls, and take the cores from XLA's.
+    with jax.enable_x64(True), _thread_pools().limit(limits=1, user_api="blas"):
         found = estimate(
             specification.family, design, by_quadrature=by_quadrature, optimizer=optimizer
         )

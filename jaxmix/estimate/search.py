@@ -1,15 +1,22 @@
 """The search for the highest maximum, when there may be one on a boundary and another inside."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import optax
 from jaxtyping import Bool
 
+from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.estimate.loop import Point, Search, Status, minimize
 from jaxmix.estimate.objective import Objective
 
 # Restarts from a root this near to 0, or this far from it, find whichever kind the first search missed.
-NEAR, FAR = 1e-4, 2.5
-FAR_SD = 1.0
+NEAR, FAR, FAR_SD = 1e-4, 2.5, 1.0
+# Coefficients of the zeros or the dispersion with a larger standard error than this can have several
+# maxima. So many of them are each tried from both sides.
+VAGUE, MOST_VAGUE = 0.5, 4
+# With groups a restart is costly, and not made for a root this many standard errors from 0.
+CLEAR = 10.0
 
 
 def search(
@@ -19,21 +26,45 @@ def search(
     limit: int | None = None,
 ) -> Search:
     found = minimize(objective, start, optimizer, limit=limit)
-    is_root, is_sd = np.asarray(objective.coordinates.unit) > 0, np.zeros(len(start), bool)
-    for places in objective.coordinates.places.group_factors:
-        is_sd[np.diagonal(places.placement @ places.entries)] = True
-    for index in np.flatnonzero(is_root | is_sd):
-        best, restart, at_zero = found.best, found.best.params.copy(), is_at_zero(found.best)
-        if found.status is not Status.CONVERGED or (is_sd[index] and not at_zero[index]):
-            continue
-        # They compete to explain the same spread, so one may have to leave 0 as another goes there.
-        restart[(is_root | is_sd) & at_zero] = NEAR if at_zero[index] else FAR_SD
-        far = FAR_SD if is_sd[index] else max(FAR, start[index])
-        restart[index], to_beat = (far, np.inf) if at_zero[index] else (NEAR, best.value)
-        other = minimize(objective, restart, optimizer, to_beat, limit=limit)
+    if found.status is not Status.CONVERGED:
+        return found
+    for restart, is_probe in _restarts(objective.coordinates, start, found.best):
+        best = found.best
+        other = minimize(
+            objective, restart, optimizer, best.value if is_probe else np.inf, limit=limit
+        )
         is_better = other.best.value < best.value - 1000 * best.tolerance
         found = (other if is_better else found)._replace(steps=found.steps + other.steps)
     return found
+
+
+def _restarts(
+    coordinates: Coordinates, start: np.ndarray, best: Point
+) -> Iterator[tuple[np.ndarray, bool]]:
+    """Other starts, and whether each is so near its own maximum that one look may settle it."""
+    places, at_zero, errors = (
+        coordinates.places,
+        is_at_zero(best),
+        np.sqrt(np.diagonal(best.covariance)),
+    )
+    is_root, is_sd = np.asarray(coordinates.unit) > 0, np.zeros(len(start), bool)
+    for factor in places.group_factors:
+        is_sd[np.diagonal(factor.placement @ factor.entries)] = True
+    is_clear = (abs(best.params) > CLEAR * errors) & bool(places.group_factors)
+    for index in np.flatnonzero((is_root & ~is_clear) | (is_sd & at_zero)):
+        restart = best.params.copy()
+        # They compete to explain the same spread, so one may have to leave 0 as another goes there.
+        restart[(is_root | is_sd) & at_zero] = NEAR if at_zero[index] else FAR_SD
+        far = FAR_SD if is_sd[index] else max(FAR, start[index])
+        restart[index] = far if at_zero[index] else NEAR
+        yield restart, not at_zero[index]
+
+    others = [
+        i for part, own in places.coef.items() if part != "mean" for i in own if not is_root[i]
+    ]
+    for index in [i for i in others if errors[i] > VAGUE][:MOST_VAGUE]:
+        for shift in (-FAR, FAR):
+            yield start + shift * (np.arange(len(start)) == index), False
 
 
 def is_at_zero(point: Point) -> Bool[np.ndarray, " n"]:

@@ -137,7 +137,7 @@ def _find_row_effect(
         if family.has_dispersion:
             warn(
                 f"`{encoder.name}` has one row in each level, so its intercept competes with the "
-                "dispersion to explain the same spread. Drop the term; `family='pln'` is a Poisson with it.",
+                "dispersion. Drop the term; `family='pln'` is a Poisson with it.",
                 DataWarning,
             )
         elif (

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from formulaic import Formula, SimpleFormula, StructuredFormula
 from formulaic.errors import FormulaicError
+from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import Factor, Term
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.code import sanitize_variable_names
@@ -93,7 +94,10 @@ def _parse(formula: str, available: list[str]) -> tuple[Formula, dict[str, Bar]]
             plain, context={"__formulaic_variables_available__": available}
         ), bars
     except (FormulaicError, SyntaxError) as error:
-        raise ValueError(f"Cannot read the formula `{formula}`: {error}") from None
+        reason = str(error).splitlines()[
+            0
+        ]  # the rest is the formula again, in a terminal's colours
+        raise ValueError(f"Cannot read the formula `{formula}`: {reason}") from None
 
 
 def _sort_terms(side: SimpleFormula, bars: dict[str, Bar], formula: str) -> Terms:
@@ -110,6 +114,11 @@ def _sort_terms(side: SimpleFormula, bars: dict[str, Bar], formula: str) -> Term
             groups += _group_terms(bars[first.expr])
         else:
             offsets.append(Factor(first.expr.removeprefix("offset")[1:-1], eval_method="python"))
+    written = sum(token.token.startswith("offset(") for token in tokenize(formula))
+    if len(offsets) < written or not {*bars} <= {term.factors[0].expr for term in side}:
+        raise ValueError(
+            f"An offset or a group term can only be added, and only once: `{formula}`."
+        )
     if not fixed:
         raise ValueError(f"`{formula}` has no coefficient to estimate. For an intercept, add `1`.")
     return Terms(SimpleFormula(fixed), tuple(offsets), tuple(groups))

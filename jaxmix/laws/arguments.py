@@ -1,7 +1,7 @@
 """Reading what a caller passes to a law: its dtype, its range, and which of two forms it has."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -38,6 +38,10 @@ def check(name: str, value: ArrayLike, allowed: Range) -> None:
     excluded = allowed.excludes(array)
     if excluded.any():
         raise ValueError(f"`{name}` must be {allowed.description}, but got {array[excluded][0]}.")
+
+
+def as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
+    return (shape,) if isinstance(shape, int) else tuple(shape)
 
 
 def as_floats(*values: Any) -> list[Any]:

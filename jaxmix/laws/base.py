@@ -21,6 +21,15 @@ class CountLaw(eqx.Module):
     The leaves are unconstrained, so any Optax step leaves a law valid.
     """
 
+    def __check_init__(self) -> None:
+        shapes = [jnp.shape(leaf) for leaf in jax.tree.leaves(self)]
+        try:
+            jnp.broadcast_shapes(*shapes)
+        except ValueError:
+            raise ValueError(
+                f"A law's parameters must broadcast, but have the shapes {shapes}."
+            ) from None
+
     @abc.abstractmethod
     def log_prob(self, count: ArrayLike) -> Array:
         """log P(Y = count), which is -inf for a negative or fractional count."""
@@ -84,7 +93,7 @@ class CountLaw(eqx.Module):
 
 def check_law(law: object) -> None:
     if not isinstance(law, CountLaw):
-        raise TypeError(f"Expected a jaxmix law, not {type(law).__name__}.")
+        raise TypeError(f"Expected a jaxmix law, not {type(law).__module__}.{type(law).__name__}.")
 
 
 def on_support(logpmf: Callable[[Array], Array], count: Array) -> Array:

@@ -10,7 +10,7 @@ from jax.nn import log_sigmoid, sigmoid
 from jax.typing import ArrayLike
 from jaxtyping import Int, PRNGKeyArray
 
-from jaxmix.laws.arguments import PROBABILITY, REAL, check, logarithm
+from jaxmix.laws.arguments import PROBABILITY, REAL, as_shape, check, logarithm
 from jaxmix.laws.base import CountLaw, check_law
 from jaxmix.laws.zero_truncated import ZeroTruncated
 from jaxmix.numerics.logspace import from_smaller, log_add, log_complement
@@ -49,13 +49,13 @@ class _ExtraZeros(CountLaw):
 
     def pgf(self, z: ArrayLike) -> Array:
         logit, other = self._parts()
-        return sigmoid(logit) + sigmoid(-logit) * other.pgf(z)
+        return sigmoid(logit) + sigmoid(-logit) * jnp.where(logit == jnp.inf, 0, other.pgf(z))
 
     def log_pgf(self, z: ArrayLike) -> Array:
         return _log_pgf(self, self.as_float(z))
 
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Int[Array, "..."]:
-        return _sample(self, key, tuple(sample_shape))
+        return _sample(self, key, as_shape(sample_shape))
 
 
 class ZeroInflated(_ExtraZeros):

@@ -12,7 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Int, PRNGKeyArray
 
-from jaxmix.laws.arguments import Given, as_floats, count_and_floats
+from jaxmix.laws.arguments import Given, as_floats, as_shape, count_and_floats
 from jaxmix.laws.base import CountLaw, on_support
 from jaxmix.laws.tails import Kernel, mixture_tails
 from jaxmix.numerics.chunks import map_in_chunks
@@ -99,7 +99,7 @@ class PoissonMixture(CountLaw):
         )
 
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Int[Array, "..."]:
-        return _sample(self, key, (*sample_shape, *self.batch_shape))
+        return _sample(self, key, as_shape(sample_shape) + self.batch_shape)
 
     def _with_parameters(self, count: ArrayLike) -> list:
         return count_and_floats(count, Given(None, self.log_mean), Given(None, self.log_dispersion))

@@ -45,7 +45,7 @@ def _narrow(_: Array, bracket: Bracket, constants: tuple) -> tuple[Bracket, Arra
     # Work in the smaller tail. Near 1, q itself is known only to a rounding error.
     lower = q <= 0.5
     target = log(jnp.where(lower, q, 1 - q))
-    slack = SLACK * eps * (1 - target) + jnp.where(lower, 0, jnp.minimum(eps / (1 - q), 0.5))
+    slack = SLACK * eps * (1 - target) + jnp.where(lower, 0, jnp.minimum(0.5 * eps / (1 - q), 0.5))
     surplus = jnp.where(lower, log_cdf - target, target - log_sf) + slack
     last_gain = jnp.where(
         lower, -log_complement(log_mass - log_cdf), jax.nn.softplus(log_mass - log_sf)

@@ -8,6 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Int, PRNGKeyArray
 
+from jaxmix.laws.arguments import as_shape
 from jaxmix.laws.base import CountLaw, check_law
 from jaxmix.numerics.iterate import iterate
 from jaxmix.numerics.logspace import LOG_HALF, from_smaller, log_complement
@@ -59,7 +60,7 @@ class ZeroTruncated(CountLaw):
         return _log_pgf(self.base, self.as_float(z))
 
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Int[Array, "..."]:
-        return _sample(self, key, tuple(sample_shape))
+        return _sample(self, key, as_shape(sample_shape))
 
 
 @jax.jit
@@ -67,7 +68,9 @@ def _mean(base: CountLaw) -> Array:
     log_positive = base.log_prob_positive()
     underflows = log_positive < 0.9 * jnp.log(jnp.finfo(log_positive.dtype).tiny)
     ratio = base.mean * jnp.exp(-jnp.where(underflows, 0, log_positive))
-    return jnp.where(underflows, 1 + 0 * log_positive, ratio)
+    return jnp.where(
+        underflows, jnp.where(_log_prob(base, jnp.ones_like(ratio)) > -1e-6, 1, jnp.nan), ratio
+    )
 
 
 @jax.jit
@@ -97,17 +100,16 @@ def _pgf(base: CountLaw, z: Array) -> Array:
     log_pgf, log_zero = base.log_pgf(z), base.log_prob(0)
     rises = log_pgf.real >= log_zero
     larger, smaller = jnp.where(rises, log_pgf, log_zero), jnp.where(rises, log_zero, log_pgf)
-    return (
-        jnp.where(rises, -1, 1)
-        * jnp.expm1(smaller - larger)
-        * jnp.exp(larger - base.log_prob_positive())
-    )
+    value = jnp.expm1(smaller - larger) * jnp.exp(larger - base.log_prob_positive())
+    value = jnp.where(rises, -value, value)
+    return value - jax.lax.stop_gradient(jnp.where(z == 0, value, 0))
 
 
 @jax.jit
 def _log_pgf(base: CountLaw, z: Array) -> Array:
     log_pgf = base.log_pgf(z)
-    return log_pgf + jnp.log(-jnp.expm1(base.log_prob(0) - log_pgf)) - base.log_prob_positive()
+    value = log_pgf + jnp.log(-jnp.expm1(base.log_prob(0) - log_pgf)) - base.log_prob_positive()
+    return jnp.where(z == 0, -jnp.inf, value)
 
 
 @functools.partial(jax.jit, static_argnums=2)

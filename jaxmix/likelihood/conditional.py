@@ -9,8 +9,7 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxmix.likelihood.elimination import Effects, Groups, Loadings, to_rows
-from jaxmix.likelihood.rows import Linear
-from jaxmix.model.design import Design
+from jaxmix.model.design import Design, Linear
 from jaxmix.model.families import Family
 from jaxmix.model.regression import CountRegression
 from jaxmix.numerics.autodiff import diagonal_jacobian, stored
@@ -37,28 +36,31 @@ class Rows(eqx.Module):
             "mean": inputs.linear["mean"] + to_rows(self.groups, inputs.loadings, effects)
         }
 
-    def evaluate(
-        self, linear: Linear, orders: tuple[int, ...], *, with_slopes: bool = False
-    ) -> Any:
-        """These derivatives, in the log mean, of each row's weighted log-probability.
+    def derivatives(self, linear: Linear, order: int) -> list[Array]:
+        """Each row's weighted log-probability, then its derivatives in the log mean."""
 
-        `with_slopes` adds, for each part, their slopes in its predictor.
-        """
-        parts = sorted(linear)
+        def chunk(count: Array, weight: Array, linear: Linear) -> list[Array]:
+            def log_prob(log_mean: Array) -> Array:
+                return self.family.law(linear | {"mean": log_mean}).log_prob(count)
 
-        def chunk(count: Array, weight: Array, *predictors: Array) -> Any:
-            def derivatives(*predictors: Array) -> list[Array]:
-                linear = dict(zip(parts, predictors, strict=True))
-                log_prob = lambda x: self.family.law(linear | {"mean": x}).log_prob(count)  # noqa: E731
-                found = _derivatives(log_prob, linear["mean"], max(orders))
-                return [stored(weight * found[order]) for order in orders]
+            return [stored(weight * x) for x in _derivatives(log_prob, linear["mean"], order)]
 
-            if not with_slopes:
-                return derivatives(*predictors)
-            values, slopes = diagonal_jacobian(derivatives, *predictors)
-            return values, dict(zip(parts, slopes, strict=True))
+        return map_in_chunks(chunk, self.count, self.weight, linear)
 
-        return map_in_chunks(chunk, self.count, self.weight, *(linear[part] for part in parts))
+    def slopes(self, linear: Linear, order: int) -> tuple[Array, list[Linear]]:
+        """Each row's weighted log-probability; its slope in each part, and their derivatives."""
+
+        def chunk(count: Array, weight: Array, linear: Linear) -> tuple[Array, list[Linear]]:
+            def first(log_mean: Array) -> tuple[Array, Linear]:
+                return diagonal_jacobian(
+                    lambda x: self.family.law(x).log_prob(count), linear | {"mean": log_mean}
+                )
+
+            # The slopes are innermost, where a kernel's own rule gives them most cheaply.
+            values, slopes = zip(*_derivatives(first, linear["mean"], order), strict=True)
+            return jax.tree.map(lambda x: stored(weight * x), (values[0], list(slopes)))
+
+        return map_in_chunks(chunk, self.count, self.weight, linear)
 
 
 def split(model: CountRegression, design: Design) -> tuple[Rows, Inputs]:
@@ -68,7 +70,7 @@ def split(model: CountRegression, design: Design) -> tuple[Rows, Inputs]:
     return rows, Inputs(model.linear(design.predictors), loadings)
 
 
-def _derivatives(function: Any, x: Array, order: int) -> list[Array]:
+def _derivatives(function: Any, x: Array, order: int) -> list[Any]:
     if order == 0:
         return [function(x)]
     lower, slopes = jax.jvp(

@@ -7,11 +7,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxmix.likelihood.rows import row_derivatives
 from jaxmix.model.arrays import Numbers
-from jaxmix.model.design import Design
+from jaxmix.model.design import Design, Linear
 from jaxmix.model.regression import CountRegression
-from jaxmix.numerics.autodiff import stored
+from jaxmix.numerics.autodiff import diagonal_jacobian, stored
 
 CHUNK_ROWS = 2**14  # a chunk's weighted copy of the columns stays in the cache
 
@@ -45,16 +44,20 @@ def expand(model: CountRegression, design: Design) -> Quadratic:
 
 def _expand_chunk(model: CountRegression, design: Design) -> Quadratic:
     """Differentiate in the few linear predictors, and only then bring in the many columns."""
-    value, slopes, curvatures = row_derivatives(
-        lambda linear: model.family.law(linear).log_prob(design.count),
-        model.linear(design.predictors),
-    )
-    weighted = jax.tree.map(lambda x: stored(design.weight * x), (slopes, curvatures))
+
+    def first(linear: Linear) -> tuple[Array, Linear]:
+        return diagonal_jacobian(lambda x: model.family.law(x).log_prob(design.count), linear)
+
+    (value, slopes), second = diagonal_jacobian(first, model.linear(design.predictors))
     columns = {part: design.predictors[part].columns for part in sorted(design.predictors)}
-    gradient = [
-        _cross(columns[part], weighted[0][part], jnp.ones((1, 1)))[:, 0] for part in columns
-    ]
-    upper = {(a, b): _cross(columns[a], x, columns[b]) for (a, b), x in weighted[1].items()}
+
+    def cross(a: str, values: Array, right: Array) -> Array:
+        return _cross(columns[a], stored(design.weight * values), right)
+
+    gradient = [cross(a, slopes[a], jnp.ones((1, 1)))[:, 0] for a in columns]
+    upper = {
+        (a, b): cross(a, second[a][1][b], columns[b]) for a in columns for b in columns if a <= b
+    }
     blocks = [[upper[a, b] if a <= b else upper[b, a].T for b in columns] for a in columns]
     return Quadratic(design.weight @ value, jnp.concatenate(gradient), jnp.block(blocks))
 

@@ -31,7 +31,7 @@ class Peak(NamedTuple):
 def find_peak(inputs: Inputs, rows: Rows, start: Effects) -> Peak:
     """Everything is NaN if the search from `start` fails."""
     effects = _search(inputs, rows, start)
-    log_probs, curvature = rows.evaluate(rows.linear_at(inputs, effects), (0, 2))
+    log_probs, _, curvature = rows.derivatives(rows.linear_at(inputs, effects), 2)
     return Peak(effects, log_probs, -curvature, factorize(rows.groups, inputs.loadings, -curvature))
 
 
@@ -41,13 +41,14 @@ def _find_peak_jvp(primals: tuple, tangents: tuple) -> tuple[Peak, Peak]:
     (inputs, rows, _), change = primals, tangents[0]
     groups, effects = rows.groups, find_peak(*primals).effects
     linear, d_linear = jax.jvp(lambda inputs: rows.linear_at(inputs, effects), (inputs,), (change,))
-    (log_probs, slope, curvature), slopes = rows.evaluate(linear, (0, 1, 2), with_slopes=True)
+    log_probs, slopes = rows.slopes(linear, 2)
+    slope, curvature = slopes[0]["mean"], slopes[1]["mean"]
     factor, push = jax.linearize(
         lambda *args: factorize(groups, *args), inputs.loadings, -curvature
     )
 
     def change_in(order: int, d_linear: dict[str, Array]) -> Any:
-        return sum(slopes[part][order] * d_linear[part] for part in slopes)
+        return sum(slopes[order][part] * d_linear[part] for part in d_linear)
 
     d_score = jax.tree.map(
         operator.add,
@@ -78,7 +79,7 @@ def _search(inputs: Inputs, rows: Rows, start: Effects) -> Effects:
 
     def advance(search: _Search) -> _Search:
         trial = jax.tree.map(operator.add, search.accepted, search.step)
-        slope, curvature = rows.evaluate(rows.linear_at(inputs, trial), (1, 2))
+        _, slope, curvature = rows.derivatives(rows.linear_at(inputs, trial), 2)
         score = jax.tree.map(operator.sub, to_levels(groups, loadings, slope), trial)
         # Zero inflation can curve a row upward. If that spoils the matrix, the next try ignores it.
         factor = factorize(

@@ -13,7 +13,7 @@ from jax.ops import segment_sum
 from jaxtyping import Float
 
 from jaxmix.likelihood.conditional import Rows
-from jaxmix.likelihood.rows import Linear
+from jaxmix.model.design import Linear
 
 # The nodes along each axis that a fit tries in turn, for one effect and for two. One node is Laplace.
 LADDERS = {
@@ -89,13 +89,11 @@ def _accumulate(
         log_mean = jnp.minimum(
             frame.linear["mean"] + (frame.reach * x).sum(axis=1), MAX_LOG_MEAN[dtype.name]
         )
-        (log_probs,), slopes = rows.evaluate(
-            frame.linear | {"mean": log_mean}, (0,), with_slopes=True
-        )
+        log_probs, (slopes,) = rows.slopes(frame.linear | {"mean": log_mean}, 0)
         effects = frame.centre + (frame.spread * x).sum(axis=2)
         joint = segment_sum(log_probs, codes, len(height)) - 0.5 * (effects**2).sum(axis=1)
         mass = jnp.exp(joint - height + log_weight)
-        linear = {part: mass[codes] * slope for part, (slope,) in slopes.items()}
+        linear = {part: mass[codes] * slope for part, slope in slopes.items()}
         pull = -mass[:, None] * effects
         term = mass, Frame(linear, linear["mean"][:, None] * x, pull, pull[:, :, None] * x)
         return jax.tree.map(jnp.add, sums, term)

@@ -34,6 +34,7 @@ class Predictor(NamedTuple):
 
 # Keyed by the part of the model: "mean", and "dispersion" and "zero" where it has them.
 Predictors = dict[str, Predictor]
+Linear = dict[str, Array]  # their values
 
 
 class Design(NamedTuple):

@@ -9,12 +9,14 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 
-def diagonal_jacobian(function: Callable[..., Any], *args: Array) -> tuple[Any, list[Any]]:
-    """An elementwise function's value, and its slope in each argument, from one evaluation."""
+def diagonal_jacobian(function: Callable[[dict], Any], args: dict) -> tuple[Any, dict]:
+    """An elementwise function's value, and its slope in each of its arguments, from one evaluation."""
     # Separate calls of `jax.jvp` would each repeat the value, and inside a loop XLA keeps them all.
-    value, push = jax.linearize(function, *args)
-    units = ([jnp.full_like(x, i == j) for j, x in enumerate(args)] for i in range(len(args)))
-    return value, [push(*unit) for unit in units]
+    value, push = jax.linearize(function, args)
+    return value, {
+        name: push({other: jnp.full_like(x, other == name) for other, x in args.items()})
+        for name in args
+    }
 
 
 def chain(slopes: Sequence[Array], tangents: Sequence[Any]) -> Array:

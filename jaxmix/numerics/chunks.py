@@ -53,9 +53,15 @@ def _map(function: Callable[..., Any], size: int, *arrays: Array) -> Any:
     def fill(index: Array, results: Any) -> Any:
         # Slices clamp their start, so the last block overlaps its neighbour and needs no padding.
         start = [i * n for i, n in zip(jnp.unravel_index(index, pieces), block, strict=True)]
-        chunk = function(
-            *(lax.dynamic_slice(a, start, tuple(map(min, a.shape, block))) for a in arrays)
-        )
+
+        def compute() -> Any:
+            return function(
+                *(lax.dynamic_slice(a, start, tuple(map(min, a.shape, block))) for a in arrays)
+            )
+
+        # The branch is always taken. It keeps XLA from fusing the work into the writes below, which
+        # it gives to a single thread.
+        chunk = lax.cond(index >= 0, compute, lambda: jax.tree.map(jnp.zeros_like, parts))
 
         def write(result: Array, part: Array) -> Array:
             own_axes = [jnp.zeros_like(start[0])] * (result.ndim - len(shape))
@@ -64,9 +70,9 @@ def _map(function: Callable[..., Any], size: int, *arrays: Array) -> Any:
         return jax.tree.map(write, results, chunk)
 
     blocks = (jax.ShapeDtypeStruct(tuple(map(min, a.shape, block)), a.dtype) for a in arrays)
+    parts = jax.eval_shape(function, *blocks)
     empty = jax.tree.map(
-        lambda part: lax.empty(shape + part.shape[len(shape) :], part.dtype),
-        jax.eval_shape(function, *blocks),
+        lambda part: jnp.zeros(shape + part.shape[len(shape) :], part.dtype), parts
     )
     return lax.fori_loop(0, math.prod(pieces), fill, empty)
 
@@ -77,16 +83,15 @@ def _map_jvp(function: Callable[..., Any], size: int, arrays: tuple, tangents: t
     moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
     rank = len(_shape(arrays))
 
-    def with_slopes(*chunk: Array) -> tuple[Any, list[Any]]:
-        def vary(*moved: Array) -> Any:
-            replaced = dict(zip(moving, moved, strict=True))
-            return function(*(replaced.get(i, array) for i, array in enumerate(chunk)))
+    def with_slopes(*chunk: Array) -> tuple[Any, dict[int, Any]]:
+        def vary(moved: dict[int, Array]) -> Any:
+            return function(*(moved.get(i, array) for i, array in enumerate(chunk)))
 
-        return diagonal_jacobian(vary, *(chunk[i] for i in moving))
+        return diagonal_jacobian(vary, {i: chunk[i] for i in moving})
 
     def combine(*slopes: Array) -> Array:
         own_axes = (..., *[None] * (slopes[0].ndim - rank))
         return chain(slopes, [tangents[i][own_axes] for i in moving])
 
     value, slopes = _map(with_slopes, size, *arrays)
-    return value, jax.tree.map(combine, *slopes)
+    return value, jax.tree.map(combine, *(slopes[i] for i in moving))

@@ -25,6 +25,8 @@ def iterate(
     `state` is a pytree of arrays shaped like `pending`, and `constants` one of arrays that broadcast
     to it. A loop over whole arrays would make every element wait for the slowest.
     """
+    if not pending.size:
+        return state
     block = chunk_size(max(nodes, BLOCKS_PER_CHUNK))
     if pending.size > block:
         return _iterate_in_blocks(step, state, constants, pending, block)

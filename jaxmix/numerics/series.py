@@ -30,14 +30,14 @@ def sqrt(x: Terms) -> Terms:
 @jax.jit
 def exp(x: Terms) -> Terms:
     """From y' = x'y."""
-    slope = x * _powers(x)
+    slope = _slope(x)
     return _recur(jnp.exp(x[0]), len(x), lambda y, k: _convolve(slope, y, k) / k.astype(x.dtype))
 
 
 @jax.jit
 def log(x: Terms) -> Terms:
     """From y' = x'/x."""
-    slope = divide(x * _powers(x), x)
+    slope = divide(_slope(x), x)
     return (slope / jnp.maximum(_powers(x), 1)).at[0].set(jnp.log(x[0]))
 
 
@@ -53,6 +53,11 @@ def factorials(like: Terms) -> np.ndarray:
     """0!, 1!, …, shaped to turn these coefficients into derivatives."""
     column = np.array([math.factorial(r) for r in range(len(like))], like.dtype)
     return column.reshape(-1, *[1] * (like.ndim - 1))
+
+
+def _slope(x: Terms) -> Terms:
+    """The derivative times the variable. The constant is cleared first, as it may be -inf."""
+    return x.at[0].set(0) * _powers(x)
 
 
 def _powers(x: Terms) -> Array:

@@ -100,6 +100,7 @@ def test_a_bad_cell_is_named(dozen, column, value, message):
         ("y ~ 0", {}, "no coefficient"),
         ("g ~ x", {}, "`g` must be one column of numbers"),
         ("y ~ x:offset(e)", {}, "cannot interact"),
+        ("y ~ x - offset(log(e))", {}, "only be added"),
         ("y ~ nonesuch(x)", {}, "nonesuch"),
         ("I(0 * y) ~ x", {}, "0 in every row"),
     ],

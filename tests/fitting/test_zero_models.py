@@ -108,3 +108,11 @@ def test_the_inverse_gaussian_by_name_or_class_is_at_the_maximum(dozen):
 def test_bad_options_are_explained(dozen, options, message):
     with pytest.raises(ValueError, match=message):
         jm.fit("y ~ x", dozen, **options)
+
+
+@pytest.mark.parametrize("option", ["hurdle", "zero_inflation"])
+def test_a_level_of_zeros_in_both_parts_predicts_zero(option):
+    data = two_levels([0] * 6, ZERO_HEAVY)
+    with pytest.warns(jm.DataWarning):
+        fit = jm.fit("y ~ g", data, family="poisson", **{option: "~ g"})
+    assert_allclose(fit.predict(data), [0] * 6 + [15 / 8] * 8, atol=1e-6)

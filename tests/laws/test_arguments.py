@@ -87,6 +87,11 @@ def test_missing_or_mixed_parameters_are_refused(parameters):
         jm.poisson_lognormal_logpmf(1, **parameters)
 
 
+def test_parameters_must_broadcast():
+    with pytest.raises(ValueError, match="must broadcast"):
+        jm.GammaPoisson(mean=[1, 2], dispersion=[1, 2, 3])
+
+
 def test_parameters_are_keyword_only():
     with pytest.raises(TypeError):
         jm.GammaPoisson(2.0, 0.5)

@@ -95,3 +95,8 @@ def test_a_mean_of_zero_and_a_bad_level():
     with pytest.raises(ValueError, match="`q` must be from 0 to 1"):
         law.icdf(95)
     assert np.isnan(jax.jit(lambda q: jm.Poisson(mean=2).icdf(q))(95))
+
+
+def test_no_counts_at_all():
+    law = jm.GammaPoisson(mean=3, dispersion=0.5)
+    assert law.log_sf(np.ones(0)).shape == law.icdf(np.ones(0)).shape == (0,)

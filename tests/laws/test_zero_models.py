@@ -79,3 +79,15 @@ def test_probabilities_of_zero_and_one_and_beyond(model, name):
 def test_laws_that_differ_only_in_their_coin_draw_independently():
     law = jm.ZeroInflated(jm.Poisson(mean=1000), extra_zero_prob=np.zeros(500))
     assert_allclose(law.sample(jax.random.key(0)).var(), 1000, rtol=0.3)
+
+
+def test_generating_functions_where_a_part_has_no_mass(x64):
+    base = jm.GammaPoisson(mean=3, dispersion=0.5)
+    inflated = jm.ZeroInflated(base, extra_zero_prob=np.array([0, 1]))
+    assert_allclose(jm.cumulants(inflated, 2), [[0, 0], [3, 0], [7.5, 0]])
+    assert inflated.pgf(5.0).tolist() == [np.inf, 1]
+    truncated = jm.ZeroTruncated(base)
+    assert (truncated.pgf(0.0), truncated.log_pgf(0.0)) == (0, -np.inf)
+    assert_allclose(
+        jm.factorial_moments(jm.ZeroTruncated(truncated), 2), [1, 3 / 0.84, 13.5 / 0.84]
+    )

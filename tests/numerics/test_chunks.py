@@ -24,3 +24,11 @@ def test_chunks_change_neither_values_nor_derivatives(shapes, x64):
 
     close = lambda got, want: assert_allclose(got, want, atol=1e-12)
     jax.tree.map(close, jax.jit(lambda: results(chunked))(), jax.jit(lambda: results(function))())
+
+
+def test_forward_mode_under_vmap():
+    x = jnp.linspace(0, 1, 20)
+    total = lambda y: map_in_chunks(function, x, y, nodes=CPU_CHUNK // 8).sum()
+    assert_allclose(
+        jax.hessian(total)(0.5), np.sum(x * np.exp(0.5) - x * x * np.sin(x / 2)), rtol=1e-5
+    )
