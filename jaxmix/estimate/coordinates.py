@@ -32,6 +32,14 @@ class Coordinates(eqx.Module):
         """The model whose leaves hold their own places in the vector."""
         return self.unravel(np.arange(len(self.unit)))
 
+    @property
+    def is_sd(self) -> Bool[np.ndarray, " n"]:
+        """Which coordinates are on the diagonal of a group factor."""
+        is_sd = np.zeros(len(self.unit), bool)
+        for factor in self.places.group_factors:
+            is_sd[np.diagonal(factor.placement @ factor.entries)] = True
+        return is_sd
+
     def leaves(self, params: Array) -> Array:
         is_root = self.unit > 0
         return jnp.where(

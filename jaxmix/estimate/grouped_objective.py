@@ -15,7 +15,8 @@ from jaxmix.model.arrays import Numbers
 from jaxmix.model.design import Design
 
 DIFFERENCE = 1e-6  # the step over which the exact gradient is differenced
-LONG_STEP = 0.05  # after a longer step the Hessian is estimated afresh, and otherwise only updated
+SHORT_STEP = 1e-4  # the exact Hessian serves this far from where it was taken
+LONG_STEP = 0.15  # after a longer step the Hessian is estimated afresh, and otherwise only updated
 
 
 class GroupedObjective:
@@ -28,12 +29,13 @@ class GroupedObjective:
     def __init__(self, design: Design, coordinates: Coordinates) -> None:
         self.nobs, self.is_exact = float(np.asarray(design.weight).sum()), False
         self.design, self.coordinates = design, jax.device_put(coordinates)
-        self._is_padding = coordinates.is_padding
+        self._is_padding, self._is_sd = coordinates.is_padding, coordinates.is_sd
         self._mean = coordinates.places.coef["mean"]
         self._effects = jax.device_put(
             tuple(np.zeros(grouping.shape) for grouping in design.groups)
         )
         self._rule: Rule | None = None
+        self._exact: tuple[np.ndarray, np.ndarray] | None = None
         self._last: tuple[np.ndarray, Quadratic] | None = None
 
     def use_nodes(self, points: int) -> None:
@@ -61,9 +63,14 @@ class GroupedObjective:
             return Quadratic(value, gradient, np.eye(len(params)))
         self._effects = posterior.effects
         if self.is_exact:
-            hessian = self._difference(
-                params, gradient, ~self._is_padding, np.zeros((len(params),) * 2)
-            )
+            if self._exact is None or abs(params - self._exact[0]).max() > SHORT_STEP:
+                self._exact = (
+                    params,
+                    self._difference(
+                        params, gradient, ~self._is_padding, np.zeros((len(params),) * 2)
+                    ),
+                )
+            hessian = self._exact[1]
         elif self._last is None or abs(params - self._last[0]).max() > LONG_STEP:
             hessian = self._estimate(params, gradient, posterior)
         else:
@@ -85,7 +92,13 @@ class GroupedObjective:
             self.design, self.coordinates, posterior, params
         )
         others[self._mean] = False
-        return self._difference(params, gradient, others, known)
+        hessian = self._difference(params, gradient, others, known)
+        # Above an SD's estimate the likelihood flattens, and Newton's step overshoots. This term makes
+        # it Fisher scoring, which does not.
+        too_large = self._is_sd & (gradient * params > 0)
+        hessian += np.diag(3 * gradient * too_large / np.where(too_large, params, 1))
+        values, vectors = np.linalg.eigh(np.nan_to_num(hessian))
+        return (vectors * abs(values)) @ vectors.T
 
     def _difference(
         self, params: np.ndarray, gradient: np.ndarray, chosen: np.ndarray, hessian: np.ndarray

@@ -32,7 +32,7 @@ class Prepared(NamedTuple):
 
 def prepare(family: Family, design: Design, identified: dict[str, Identified]) -> Prepared:
     rows = len(design.count)
-    length = SMALL_ROWS if rows <= SMALL_ROWS else round_up(rows, CHUNK_ROWS)
+    length = round_up(rows, SMALL_ROWS if rows <= SMALL_ROWS or design.groups else CHUNK_ROWS)
     # A dispersion starts to matter where it doubles the variance.
     typical = design.weight @ design.count / design.weight.sum()
     units = {"dispersion": typical ** (1 - family.power), "zero": ZERO_ODDS_UNIT}

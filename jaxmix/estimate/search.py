@@ -33,7 +33,10 @@ def search(
         other = minimize(
             objective, restart, optimizer, best.value if is_probe else np.inf, limit=limit
         )
-        is_better = other.best.value < best.value - 1000 * best.tolerance
+        is_better = (
+            other.status is Status.CONVERGED
+            and other.best.value < best.value - 1000 * best.tolerance
+        )
         found = (other if is_better else found)._replace(steps=found.steps + other.steps)
     return found
 
@@ -47,9 +50,7 @@ def _restarts(
         is_at_zero(best),
         np.sqrt(np.diagonal(best.covariance)),
     )
-    is_root, is_sd = np.asarray(coordinates.unit) > 0, np.zeros(len(start), bool)
-    for factor in places.group_factors:
-        is_sd[np.diagonal(factor.placement @ factor.entries)] = True
+    is_root, is_sd = np.asarray(coordinates.unit) > 0, coordinates.is_sd
     is_clear = (abs(best.params) > CLEAR * errors) & bool(places.group_factors)
     for index in np.flatnonzero((is_root & ~is_clear) | (is_sd & at_zero)):
         restart = best.params.copy()

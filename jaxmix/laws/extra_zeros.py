@@ -13,6 +13,7 @@ from jaxtyping import Int, PRNGKeyArray
 from jaxmix.laws.arguments import PROBABILITY, REAL, as_shape, check, logarithm
 from jaxmix.laws.base import CountLaw, check_law
 from jaxmix.laws.zero_truncated import ZeroTruncated
+from jaxmix.numerics.autodiff import stored
 from jaxmix.numerics.logspace import from_smaller, log_add, log_complement
 
 
@@ -126,7 +127,7 @@ def _with_coin(logit: Array, log_lower: Array, log_upper: Array) -> tuple[Array,
 
 @jax.jit
 def _log_prob(logit: Array, other: CountLaw, count: Array) -> Array:
-    log_mass = other.log_prob(count)
+    log_mass = stored(other.log_prob(count))
     log_zero, _ = _with_coin(logit, log_mass, log_complement(log_mass))
     return jnp.where(count == 0, log_zero, log_sigmoid(-logit) + log_mass)
 

@@ -10,6 +10,7 @@ from jaxtyping import Int, PRNGKeyArray
 
 from jaxmix.laws.arguments import as_shape
 from jaxmix.laws.base import CountLaw, check_law
+from jaxmix.numerics.autodiff import stored
 from jaxmix.numerics.iterate import iterate
 from jaxmix.numerics.logspace import LOG_HALF, from_smaller, log_complement
 
@@ -75,7 +76,7 @@ def _mean(base: CountLaw) -> Array:
 
 @jax.jit
 def _log_prob(base: CountLaw, count: Array) -> Array:
-    value = base.log_prob(count) - base.log_prob_positive()
+    value = stored(base.log_prob(count)) - stored(base.log_prob_positive())
     return jnp.where((count == 0) & ~jnp.isnan(value), -jnp.inf, value)
 
 

@@ -65,7 +65,10 @@ class Rows(eqx.Module):
 
 def split(model: CountRegression, design: Design) -> tuple[Rows, Inputs]:
     pairs = zip(design.groups, model.group_factors, strict=True)
-    loadings = tuple((g.columns.T[:, :, None] * factor.matrix).sum(axis=1) for g, factor in pairs)
+    loadings = tuple(
+        [sum(z * x for z, x in zip(g.columns, column, strict=True)) for column in factor.matrix.T]
+        for g, factor in pairs
+    )
     rows = Rows(model.family, design.count, design.weight, design.groups)
     return rows, Inputs(model.linear(design.predictors), loadings)
 

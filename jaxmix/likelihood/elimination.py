@@ -16,7 +16,8 @@ from jaxtyping import Float
 from jaxmix.model.groups import Grouping
 
 Groups = tuple[Grouping, ...]
-Loadings = tuple[Float[Array, "rows effects"], ...]
+# For each grouping, a vector for each effect: XLA is slow to sum over a short axis.
+Loadings = tuple[list[Float[Array, " rows"]], ...]
 Effects = tuple[Float[Array, "levels effects *columns"], ...]
 
 
@@ -41,19 +42,16 @@ class Factor(NamedTuple):
 
 def to_rows(groups: Groups, loadings: Loadings, effects: Effects) -> Float[Array, " rows"]:
     """A @ effects."""
-    terms = (
-        (a * u[g.codes]).sum(axis=1) for g, a, u in zip(groups, loadings, effects, strict=True)
-    )
-    return sum(terms, jnp.zeros((), loadings[0].dtype))
+    triples = zip(groups, loadings, effects, strict=True)
+    first, *others = (a * u[:, e][g.codes] for g, own, u in triples for e, a in enumerate(own))
+    return sum(others, first)
 
 
 def to_levels(groups: Groups, loadings: Loadings, values: Float[Array, "rows *columns"]) -> Effects:
     """Aᵀ @ values."""
     return tuple(
-        segment_sum(
-            a.reshape(*a.shape, *[1] * (values.ndim - 1)) * values[:, None], g.codes, g.shape[0]
-        )
-        for g, a in zip(groups, loadings, strict=True)
+        jnp.stack([segment_sum((a * values.T).T, g.codes, g.shape[0]) for a in own], axis=1)
+        for g, own in zip(groups, loadings, strict=True)
     )
 
 
@@ -63,8 +61,8 @@ def factorize(
     """`extra` is added to each level's own block: the log determinant's slope in it is the inverse's."""
     chain = [g for g in groups if not g.is_crossed]
     own, crossed = (
-        jnp.hstack(loadings[: len(chain)]),
-        jnp.hstack([weight[:, None][:, :0], *loadings[len(chain) :]]),
+        jnp.hstack([weight[:, None][:, :0], *(a[:, None] for vectors in part for a in vectors)])
+        for part in (loadings[: len(chain)], loadings[len(chain) :])
     )
     codes, levels = chain[0].codes, chain[0].shape[0]
     front = segment_sum(_outer(own * weight[:, None], own), codes, levels)

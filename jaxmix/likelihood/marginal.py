@@ -35,9 +35,15 @@ def integrate(
         penalty = sum(jnp.sum(effects**2) for effects in peak.effects) + peak.factor.log_determinant
         return peak.log_probs.sum() - 0.5 * penalty, Posterior(peak.effects, peak.information, None)
 
-    (grouping,), (centre,), (loadings,) = rows.groups, peak.effects, inputs.loadings
+    (grouping,), (centre,) = rows.groups, peak.effects
     spread = elimination.inverse_root(rows.groups, peak.factor)
-    reach = (loadings[:, :, None] * spread[grouping.codes]).sum(axis=1)
+    reach = jnp.stack(
+        [
+            elimination.to_rows(rows.groups, inputs.loadings, (column,))
+            for column in jnp.unstack(spread, axis=2)
+        ],
+        axis=1,
+    )
     frame = Frame(rows.linear_at(inputs, peak.effects), reach, centre, spread)
     height = segment_sum(peak.log_probs, grouping.codes, len(centre)) - 0.5 * (centre**2).sum(
         axis=1

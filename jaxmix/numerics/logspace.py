@@ -5,14 +5,17 @@ A probability of 0 or 1 is no special case for the caller: no derivative here tu
 
 import math
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxmix.numerics.autodiff import stored
 from jaxmix.numerics.special import exp_remainder, log1p_remainder
 
 LOG_HALF = -math.log(2)
 
 
+@jax.custom_jvp
 def log_complement(log_p: Array) -> Array:
     """log(1 - p), to full relative accuracy."""
     certain = log_p >= 0
@@ -22,6 +25,12 @@ def log_complement(log_p: Array) -> Array:
     complement = jnp.where(near_one, -small_log - exp_remainder(small_log), 1 - p)
     # XLA's own log1p is off by 100 rounding errors near -0.41.
     return jnp.where(certain, -jnp.inf, -p * (1 + p * log1p_remainder(-p, complement)))
+
+
+@log_complement.defjvp
+def _log_complement_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    value = stored(log_complement(*primals))
+    return value, -jnp.exp(jnp.where(value == -jnp.inf, -jnp.inf, primals[0] - value)) * tangents[0]
 
 
 def log_add(a: Array, b: Array) -> Array:

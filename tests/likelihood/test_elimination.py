@@ -34,7 +34,7 @@ def test_matches_a_dense_solver(chain, crossed, x64):
     rng = np.random.default_rng(len(chain) + sum(crossed))
     groups, weight = random_structure(rng, chain, crossed), rng.uniform(0, 3, ROWS)
     loadings, right = (
-        tuple(g.columns.T for g in groups),
+        tuple(list(g.columns) for g in groups),
         tuple(rng.normal(size=(*g.shape, 2)) for g in groups),
     )
     dense = np.hstack(
