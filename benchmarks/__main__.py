@@ -6,19 +6,35 @@ import sys
 
 import jax
 
-from benchmarks import fits, kernels, moments, nuts, tails
+from benchmarks import coverage, fits, growth, kernels, moments, nuts, tails
 
-# Fits go first: a child process inherits its parent's peak memory.
-SUITES = {"fits": fits, "kernels": kernels, "moments": moments, "tails": tails, "nuts": nuts}
+# The first two measure peak memory, which a child process inherits from its parent.
+SUITES = {
+    "fits": fits,
+    "growth": growth,
+    "coverage": coverage,
+    "kernels": kernels,
+    "moments": moments,
+    "tails": tails,
+    "nuts": nuts,
+}
 
-parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
-parser.add_argument("--seed", type=int, default=1, help="of the data; the code was tuned on 0")
-parser.add_argument("--peers", default=sys.executable, help="a Python that has the peers")
-parser.add_argument("--rscript", default="Rscript", help="an Rscript that has glmmTMB and jsonlite")
-options = parser.parse_args()
 
-device = jax.devices()[0].device_kind
-print(f"JAX {jax.__version__} on {device}, {os.cpu_count()} cores, seed {options.seed}")
-for name in options.only:
-    SUITES[name].run(options)
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--seed", type=int, default=1, help="of the data; the code was tuned on 0")
+    parser.add_argument("--peers", default=sys.executable, help="a Python that has the peers")
+    parser.add_argument(
+        "--rscript", default="Rscript", help="an Rscript that has glmmTMB and jsonlite"
+    )
+    options = parser.parse_args()
+
+    device = jax.devices()[0].device_kind
+    print(f"JAX {jax.__version__} on {device}, {os.cpu_count()} cores, seed {options.seed}")
+    for name in options.only:
+        SUITES[name].run(options)
+
+
+if __name__ == "__main__":
+    main()

@@ -13,14 +13,26 @@ import jaxmix as jm
 from benchmarks.timing import duration, print_table, versus
 
 HERE = Path(__file__).parent
-PEER_RUNS = 3
+PEER_RUNS, PEER_SECONDS = 3, 12  # a peer runs this often, unless it has already taken this long
 TIME_LIMIT = 600
 
-FASTEST_PEER = {"nb_glm": "statsmodels", "pln_glm": "gpboost"}
+# The peer that was fastest of glmm, gpboost, statsmodels, fixest, MASS, glmmTMB and lme4.
+FASTEST_PEER = {
+    "nb_glm": "statsmodels",
+    "pln_glm": "gpboost",
+    "nb_intercept": "gpboost",
+    "nb_slope": "glmm",
+    "nb_nested": "gpboost",
+    "nb_crossed": "gpboost",
+    "pln_intercept": "glmm",
+}
+TICKS, SEIZURES = "ticks ~ year + altitude", "seizures ~ log_baseline * treatment + log_age"
 SMALL = {
-    "ticks_nb": (jm.datasets.grouse_ticks, "ticks ~ year + altitude", "nb2"),
-    "ticks_pln": (jm.datasets.grouse_ticks, "ticks ~ year + altitude", "pln"),
-    "epilepsy_nb": (jm.datasets.epilepsy, "seizures ~ log_baseline * treatment + log_age", "nb2"),
+    "ticks_nb": (jm.datasets.grouse_ticks, TICKS, "nb2"),
+    "ticks_pln": (jm.datasets.grouse_ticks, TICKS, "pln"),
+    "ticks_nb_nested": (jm.datasets.grouse_ticks, f"{TICKS} + (1 | location/brood)", "nb2"),
+    "epilepsy_nb_intercept": (jm.datasets.epilepsy, f"{SEIZURES} + (1 | patient)", "nb2"),
+    "epilepsy_pln_intercept": (jm.datasets.epilepsy, f"{SEIZURES} + (1 | patient)", "pln"),
 }
 
 
@@ -53,23 +65,37 @@ def _time_peer(options: argparse.Namespace, folder: Path, workload: str, peer: s
         if in_r
         else (options.peers, HERE / "time_peers.py")
     )
-    runs = (_output(*command, folder, workload, peer).split()[-2:] for _ in range(PEER_RUNS))
-    return min([float(number) for number in run] for run in runs)
+    runs: list[list[float]] = []
+    while len(runs) < PEER_RUNS and sum(seconds for seconds, _ in runs) < PEER_SECONDS:
+        runs.append([float(x) for x in _output(*command, folder, workload, peer).split()[-2:]])
+    return min(runs)
+
+
+def _time_ours(folder: Path, workload: str, method: str) -> dict[str, float]:
+    return json.loads(
+        _output(sys.executable, "-m", "benchmarks.time_fit", folder, workload, method)
+    )
 
 
 def _rows(options: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
     for workload, peer in (FASTEST_PEER | dict.fromkeys(SMALL, "glmmTMB")).items():
-        ours = json.loads(_output(sys.executable, "-m", "benchmarks.time_fit", folder, workload))
         seconds, loglik = _time_peer(options, folder, workload, peer)
-        yield [
-            *(workload, f"{peer} {duration(seconds)}", versus(ours["warm"], seconds)),
-            *(duration(ours["first"]), f"{ours['gigabytes']:.1f}"),
-            *(f"{ours['loglik']:.4f}", f"{loglik:.4f}"),
-        ]
+        # The peers all use Laplace's method. For a single intercept our default is quadrature.
+        for method in ["laplace", "quadrature"][: 1 + workload.endswith("intercept")]:
+            ours = _time_ours(folder, workload, method)
+            yield [
+                workload + ", quadrature" * (method == "quadrature"),
+                *(f"{peer} {duration(seconds)}", versus(ours["warm"], seconds)),
+                *(
+                    duration(ours["first"]),
+                    f"{ours['gigabytes']:.1f}",
+                    f"{ours['loglik'] - loglik:+.3f}",
+                ),
+            ]
 
 
 def run(options: argparse.Namespace) -> None:
-    header = "Workload", "Peer", "Warm", "First call", "Peak GB", "Log-likelihood", "The peer's"
+    header = "Workload", "Peer", "Warm", "First call", "Peak GB", "Log-likelihood, less the peer's"
     with tempfile.TemporaryDirectory() as folder:
         _write_workloads(Path(folder), options.seed)
         print_table("Fits", header, _rows(options, Path(folder)))

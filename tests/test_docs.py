@@ -69,3 +69,10 @@ def test_the_loo_example_compares_both_laws(run):
 def test_the_censored_example_recovers_the_mean(run):
     mean = re.search(r"censored: mean ([\d.]+)", run(example("censored.py")))[1]
     assert float(mean) == pytest.approx(8, abs=0.4)
+
+
+def test_the_marginal_posterior_is_centred_near_the_estimate(run):
+    rows = [line.split()[-4:] for line in run(example("nuts_marginal.py")).splitlines()[1:]]
+    assert len(rows) == 5
+    for median, lower, upper, estimate in (map(float, row) for row in rows):
+        assert abs(median - estimate) < (upper - lower) / 4

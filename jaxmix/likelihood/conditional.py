@@ -65,7 +65,7 @@ class Rows(eqx.Module):
 
 def split(model: CountRegression, design: Design) -> tuple[Rows, Inputs]:
     pairs = zip(design.groups, model.group_factors, strict=True)
-    loadings = tuple(
+    loadings: tuple = tuple(
         [sum(z * x for z, x in zip(g.columns, column, strict=True)) for column in factor.matrix.T]
         for g, factor in pairs
     )
