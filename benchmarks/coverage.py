@@ -26,10 +26,8 @@ def _simulate(rng: np.random.Generator, family: str, has_slopes: bool) -> pd.Dat
     g = np.repeat(np.arange(GROUPS), ROWS_PER_GROUP)
     x, (first, second) = rng.normal(size=len(g)), rng.normal(size=(2, GROUPS))[:, g]
     own_slope = has_slopes * slope_sd * (correlation * first + np.sqrt(1 - correlation**2) * second)
-    mean, variance = (
-        np.exp(intercept + intercept_sd * first + (slope + own_slope) * x),
-        np.log1p(dispersion),
-    )
+    mean = np.exp(intercept + intercept_sd * first + (slope + own_slope) * x)
+    variance = np.log1p(dispersion)
     if family == "nb2":
         rate = rng.gamma(1 / dispersion, mean * dispersion)
     else:
@@ -47,10 +45,8 @@ def _rows(seed: int) -> Iterator[list[str]]:
             tables += [fit.confint().assign(estimate=fit.coef), fit.variance_confint()]
         for name, table in pd.concat(tables).groupby(level=0, sort=False):
             truth = TRUTH[name]
-            bias, covered = (
-                table.estimate.mean() - truth,
-                (table.lower <= truth) & (truth <= table.upper),
-            )
+            bias = table.estimate.mean() - truth
+            covered = (table.lower <= truth) & (truth <= table.upper)
             model = f"{family.upper()} `{term}`".replace("|", r"\|")
             yield [model, f"`{name}`", str(truth), f"{bias:+.3f}", f"{100 * covered.mean():.1f} %"]
 

@@ -55,7 +55,7 @@ if __name__ == "__main__":
     order = np.arange(table.DEGREE["float64"] + 1)
     series = series[: len(order), : len(order)]
     series[order[:, None] + order > order[-1]] = 0
-    # Without their digits of rounding noise, the coefficients compress to a sixth.
+    # Without their digits of rounding noise, the coefficients compress to a quarter.
     quantum = 2.0**-58
     path = Path(table.__file__).with_name(table.TABLE_FILE)
     np.savez_compressed(path, series=np.round(series / quantum) * quantum)

@@ -33,6 +33,14 @@ class Report(str):
         return self._html
 
 
+def number(x: float) -> str:
+    return f"{x:.4f}" if x == 0 or 1e-3 <= abs(x) < 1e5 else f"{x:.2e}"
+
+
+def p_value(p: float) -> str:
+    return "<0.0001" if p < 1e-4 else f"{p:.4f}"
+
+
 def _as_text(block: str | Table) -> str:
     if isinstance(block, str):
         return textwrap.fill(block, WIDTH)

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxmix.analysis import diagnosis, groups, inference
 from jaxmix.analysis.fitted import Fitted
-from jaxmix.analysis.report import Report, Table
+from jaxmix.analysis.report import Report, Table, number, p_value
 from jaxmix.laws.poisson_lognormal import PoissonLogNormal
 from jaxmix.model.families import Zeros
 
@@ -28,24 +28,23 @@ def summarize(fitted: Fitted) -> Report:
         *_zeros(fitted),
     ]
     blocks += diagnosis.undetermined(fitted)
-    return (
-        Report.of(f"{title}: NOT CONVERGED", [failure, *blocks])
-        if failure
-        else Report.of(title, blocks)
-    )
+    if failure:
+        return Report.of(f"{title}: NOT CONVERGED", [failure, *blocks])
+    return Report.of(title, blocks)
 
 
 def _overview(fitted: Fitted) -> Table:
     specification, rows = fitted.specification, np.count_nonzero(fitted.design.weight)
-    observations = f"{fitted.nobs:,}" + (
-        f", in {rows:,} weighted rows" if rows != fitted.nobs else ""
-    )
+    observations, variance = f"{fitted.nobs:,}", specification.family.variance_function
+    if specification.family.zeros is not Zeros.PLAIN:
+        variance += ", in the base law"
+    if rows != fitted.nobs:
+        observations += f", in {rows:,} weighted rows"
     if specification.left_out:
         observations += f" ({specification.left_out:,} more left out for missing values)"
     lines = {
         **{FORMULAS[part]: formula for part, formula in specification.formulas.items()},
-        "Variance": specification.family.variance_function
-        + ("" if specification.family.zeros is Zeros.PLAIN else ", in the base law"),
+        "Variance": variance,
         "Observations": observations,
         **_integration(fitted),
         "Log-likelihood": f"{fitted.estimate.loglik:.3f}, with {fitted.parameters} parameters",
@@ -60,12 +59,9 @@ def _integration(fitted: Fitted) -> dict[str, str]:
     if not encoders:
         return {}
     each = " for each effect" if len(encoders[0].effect_names) > 1 else ""
-    return {
-        "Groups": ", ".join(f"{len(encoder.levels):,} of {encoder.name}" for encoder in encoders),
-        "Integration": f"adaptive quadrature, {nodes} nodes{each}"
-        if nodes
-        else "Laplace approximation",
-    }
+    method = f"adaptive quadrature, {nodes} nodes{each}" if nodes else "Laplace approximation"
+    levels = ", ".join(f"{len(encoder.levels):,} of {encoder.name}" for encoder in encoders)
+    return {"Groups": levels, "Integration": method}
 
 
 def _groups(fitted: Fitted) -> list[str | Table]:
@@ -74,7 +70,7 @@ def _groups(fitted: Fitted) -> list[str | Table]:
     rows = [
         (
             f"{spread.grouping}: {KINDS[spread.kind]} of {' and '.join(spread.effects)}",
-            *map(_number, intervals.loc[spread.name]),
+            *map(number, intervals.loc[spread.name]),
         )
         for spread in groups.spreads(fitted)
     ]
@@ -89,47 +85,36 @@ def _groups(fitted: Fitted) -> list[str | Table]:
 
 
 def _coefficients(fitted: Fitted, part: str, heading: str) -> Table:
+    formats = number, number, "{:.2f}".format, p_value, number, number
     rows = [
-        (
+        [
             name,
-            _number(estimate),
-            _number(se),
-            f"{z:.2f}",
-            _p_value(p),
-            _number(lower),
-            _number(upper),
-        )
-        for name, estimate, se, z, p, lower, upper in inference.coefficient_table(
-            fitted, part
-        ).itertuples()
+            *("-" if math.isnan(x) else show(x) for show, x in zip(formats, values, strict=True)),
+        ]
+        for name, *values in inference.coefficient_table(fitted, part).itertuples()
     ]
-    return Table(
-        (heading, *HEADER),
-        [[cell.replace("nan", "-") if i else cell for i, cell in enumerate(row)] for row in rows],
-    )
+    return Table((heading, *HEADER), rows)
 
 
 def _dispersion(fitted: Fitted) -> list[str | Table]:
+    if "dispersion" not in fitted.estimate.parts:
+        return []
     dispersion = inference.dispersion(fitted)
     if dispersion is None:
-        return (
-            [_coefficients(fitted, "dispersion", "Log dispersion")]
-            if "dispersion" in fitted.estimate.parts
-            else []
-        )
+        return [_coefficients(fitted, "dispersion", "Log dispersion")]
     if dispersion == 0:
         return [
             "Dispersion 0, on the boundary: the counts vary no more than a Poisson allows, so the "
             "law is the Poisson."
         ]
     values = inference.variance_intervals(fitted, 0.95).loc["dispersion"]
-    rows, notes = [("Dispersion", *map(_number, values))], []
+    rows, notes = [("Dispersion", *map(number, values))], []
     if fitted.specification.family.mixture is PoissonLogNormal:
-        rows.append(("Scale σ (SD of a row's log rate)", *map(_number, np.sqrt(np.log1p(values)))))
+        rows.append(("Scale σ (SD of a row's log rate)", *map(number, np.sqrt(np.log1p(values)))))
         if (intercept := inference.coefficients(fitted, "mean").get("Intercept")) is not None:
             notes.append(
                 "The coefficients give the mean. For the median rate, which lme4 and glmmTMB report "
-                f"with (1 | obs), the intercept is {_number(intercept - math.log1p(dispersion) / 2)}."
+                f"with (1 | obs), the intercept is {number(intercept - math.log1p(dispersion) / 2)}."
             )
     return [Table(("", HEADER[0], *HEADER[-2:]), rows), *notes]
 
@@ -144,11 +129,3 @@ def _zeros(fitted: Fitted) -> list[str | Table]:
     ):
         return [f"The probability of {event} is 0, on the boundary."]
     return [_coefficients(fitted, "zero", f"Logit of {event}")]
-
-
-def _number(x: float) -> str:
-    return f"{x:.4f}" if x == 0 or 1e-3 <= abs(x) < 1e5 else f"{x:.2e}"
-
-
-def _p_value(p: float) -> str:
-    return "<0.0001" if p < 1e-4 else f"{p:.4f}"

@@ -51,10 +51,8 @@ def _enough_nodes(
     objective: GroupedObjective, params: np.ndarray, least: int | None
 ) -> tuple[int, bool]:
     """The first rung, from `least` up, that agrees with the next; or else the last, and False."""
-    allowed, previous = (
-        max(TOTAL_ERROR, ROW_ERROR * np.count_nonzero(np.asarray(objective.design.weight))),
-        None,
-    )
+    allowed = max(TOTAL_ERROR, ROW_ERROR * np.count_nonzero(np.asarray(objective.design.weight)))
+    previous = None
     ladder = LADDERS[objective.design.groups[0].shape[1]]
     for nodes in (n for n in ladder if n >= min(least or 1, ladder[-2])):
         objective.use_nodes(nodes)

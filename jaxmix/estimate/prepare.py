@@ -79,10 +79,8 @@ def _pad_grouping(grouping: Grouping, transform: np.ndarray, length: int) -> Gro
     levels = round_up(
         grouping.shape[0], CROSSED_MULTIPLE if grouping.is_crossed else LEVEL_MULTIPLE
     )
-    codes, parents = (
-        np.pad(grouping.codes, (0, length - len(grouping.codes))),
-        np.pad(grouping.parents, (0, levels - grouping.shape[0])),
-    )
+    codes = np.pad(grouping.codes, (0, length - len(grouping.codes)))
+    parents = np.pad(grouping.parents, (0, levels - grouping.shape[0]))
     return dataclasses.replace(
         grouping, codes=codes, columns=pad(transform.T @ grouping.columns, length), parents=parents
     )

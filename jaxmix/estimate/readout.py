@@ -80,10 +80,8 @@ def group(
     # The change of basis spoils the triangle. Rotating the standard effects restores it.
     rotation, triangle = np.linalg.qr((transform @ matrix).T)
     signs = np.where(np.diagonal(triangle) < 0, -1, 1)
-    rotation, factor = (
-        rotation * signs,
-        GroupFactor.from_matrix(triangle.T * signs + 0.0, places.blocks),
-    )
+    rotation = rotation * signs
+    factor = GroupFactor.from_matrix(triangle.T * signs + 0.0, places.blocks)
     variances, axes = np.linalg.eigh(np.nan_to_num(point.covariance[np.ix_(at, at)]))
     errors = transform @ np.moveaxis(placement @ (axes * np.sqrt(abs(variances))), -1, 0) @ rotation
     return GroupEstimate(factor, standard_effects @ rotation, np.diagonal(matrix) == 0, errors)

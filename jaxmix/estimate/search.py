@@ -45,11 +45,9 @@ def _restarts(
     coordinates: Coordinates, start: np.ndarray, best: Point
 ) -> Iterator[tuple[np.ndarray, bool]]:
     """Other starts, and whether each is so near its own maximum that one look may settle it."""
-    places, at_zero, errors = (
-        coordinates.places,
-        is_at_zero(best),
-        np.sqrt(np.diagonal(best.covariance)),
-    )
+    places = coordinates.places
+    at_zero = is_at_zero(best)
+    errors = np.sqrt(np.diagonal(best.covariance))
     is_root, is_sd = np.asarray(coordinates.unit) > 0, coordinates.is_sd
     is_clear = (abs(best.params) > CLEAR * errors) & bool(places.group_factors)
     for index in np.flatnonzero((is_root & ~is_clear) | (is_sd & at_zero)):

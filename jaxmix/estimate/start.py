@@ -13,6 +13,7 @@ from jaxmix.model.families import Zeros
 # maximum inside when there is one on the boundary too.
 LEAST_EXCESS = 0.3
 MOST_DISPERSION = 10.0
+EXTRA_ZERO_SHARE = 0.3  # of the observed zeros
 LEAST_SPREAD, MOST_SPREAD = 0.05, 2.0  # variances of the log rate
 
 
@@ -34,18 +35,16 @@ def starting_point(
 
     dispersion = share @ ((count - mean) ** 2 - count) / (share @ mean**2)
     dispersion = jnp.maximum(jnp.minimum(dispersion, MOST_DISPERSION), LEAST_EXCESS / typical)
-    # Groups take a share of that spread, and with it lower the median rate.
-    factors, spread = (
-        coordinates.template.group_factors,
-        jnp.minimum(jnp.log1p(dispersion), MOST_SPREAD),
-    )
+    factors, sd = coordinates.template.group_factors, jnp.zeros(())
     if factors:
-        spread = jnp.maximum(spread / (1 + family.has_dispersion), LEAST_SPREAD)
+        # Groups take a share of that spread, and with it lower the median rate.
+        spread = jnp.minimum(jnp.log1p(dispersion), MOST_SPREAD) / (1 + family.has_dispersion)
+        spread = jnp.maximum(spread, LEAST_SPREAD)
         dispersion, lift = jnp.expm1(spread), lift - spread / 2
-    sd = jnp.sqrt(spread / max(sum(sum(factor.blocks) for factor in factors), 1))
-    zeros = (
-        shares.get("zero", share) @ (count == 0) * (0.3 if family.zeros is Zeros.INFLATED else 1)
-    )
+        sd = jnp.sqrt(spread / sum(sum(factor.blocks) for factor in factors))
+    zeros = shares.get("zero", share) @ (count == 0)
+    if family.zeros is Zeros.INFLATED:
+        zeros *= EXTRA_ZERO_SHARE
     levels = {
         "dispersion": dispersion * typical ** (2 - family.power),
         "zero": (zeros + 0.01) / (1.01 - zeros),

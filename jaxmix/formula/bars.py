@@ -32,10 +32,8 @@ def cut_bars(formula: str) -> tuple[str, dict[str, Bar]]:
             start, bar = opened.pop()
             if bar:
                 name = f"__group_term_{len(bars)}__"
-                effects, groups = (
-                    formula[start + 1 : bar.source_start],
-                    formula[bar.source_end + 1 : token.source_start],
-                )
+                effects = formula[start + 1 : bar.source_start]
+                groups = formula[bar.source_end + 1 : token.source_start]
                 bars[name] = Bar(effects.strip(), groups.strip(), bar.token == "|")
                 pieces += [formula[copied:start], f" {name} "]
                 copied = token.source_end + 1

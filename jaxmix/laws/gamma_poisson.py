@@ -43,7 +43,7 @@ def gamma_poisson_logpmf(
 
 
 class GammaPoisson(PoissonMixture):
-    """W is gamma with shape 1/dispersion, so E[z^Y] = (1 + dispersion mean (1 - z))^(-1/dispersion)."""
+    """W is gamma with the shape r = 1/dispersion, so E[z^Y] = (1 + mean (1 - z)/r)^(-r)."""
 
     tail_shortcut = staticmethod(tail_ratio)
 

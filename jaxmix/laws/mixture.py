@@ -16,7 +16,7 @@ from jaxmix.laws.arguments import Given, as_floats, as_shape, count_and_floats
 from jaxmix.laws.base import CountLaw, on_support
 from jaxmix.laws.tails import Kernel, mixture_tails
 from jaxmix.numerics.chunks import map_in_chunks
-from jaxmix.numerics.logspace import log_complement
+from jaxmix.numerics.logspace import log_complement, log_smallest
 from jaxmix.numerics.positive import Positive
 from jaxmix.numerics.sampling import sample_poisson
 
@@ -80,10 +80,9 @@ class PoissonMixture(CountLaw):
 
     def log_prob_positive(self) -> Array:
         # Where log P(0) underflows, P(Y > 0) is the mean.
-        underflows = self.log_mean < 0.9 * math.log(jnp.finfo(jnp.result_type(self.log_mean)).tiny)
-        return jnp.where(
-            underflows, self.log_mean + 0 * self.dispersion, log_complement(self.log_prob(0))
-        )
+        value = log_complement(self.log_prob(0))
+        underflows = (self.log_mean < log_smallest(value)) & ~jnp.isnan(value)
+        return jnp.where(underflows, self.log_mean, value)
 
     def log_tails(self, count: ArrayLike) -> tuple[Array, Array]:
         arguments = as_floats(count, self.log_mean, self.log_dispersion)
@@ -94,9 +93,8 @@ class PoissonMixture(CountLaw):
         return _rate_posterior_mean(self, self.as_float(count))
 
     def log_pgf(self, z: ArrayLike) -> Array:
-        return _log_pgf(
-            self.log_pgf_kernel, self.as_float(z), *as_floats(self.log_mean, self.log_dispersion)
-        )
+        parameters = as_floats(self.log_mean, self.log_dispersion)
+        return _log_pgf(self.log_pgf_kernel, self.as_float(z), *parameters)
 
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Int[Array, "..."]:
         return _sample(self, key, as_shape(sample_shape) + self.batch_shape)
@@ -156,7 +154,17 @@ def _rate_posterior_mean(law: PoissonMixture, count: Array) -> Array:
 
 @functools.partial(jax.jit, static_argnums=2)
 def _sample(law: PoissonMixture, key: PRNGKeyArray, shape: tuple[int, ...]) -> Int[Array, "..."]:
-    log_mean, log_dispersion = jax.lax.stop_gradient(as_floats(law.log_mean, law.log_dispersion))
-    multiplier_key, count_key = jax.random.split(key)
-    multiplier = law.sample_multiplier(multiplier_key, Positive.from_log(log_dispersion), shape)
-    return sample_poisson(count_key, jnp.exp(log_mean) * multiplier)
+    def draw(position: Array, log_mean: Array, log_dispersion: Array) -> Array:
+        # A chunk's first position is its own, and so gives it its own stream.
+        multiplier_key, count_key = jax.random.split(
+            jax.random.fold_in(key, position.ravel()[:1].sum())
+        )
+        multiplier = law.sample_multiplier(
+            multiplier_key, Positive.from_log(log_dispersion), position.shape
+        )
+        return sample_poisson(count_key, jnp.exp(log_mean) * multiplier)
+
+    positions = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+    return map_in_chunks(
+        draw, positions, *jax.lax.stop_gradient(as_floats(law.log_mean, law.log_dispersion))
+    )

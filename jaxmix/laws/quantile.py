@@ -33,7 +33,8 @@ def quantile(law: Any, q: Array) -> Array:
     guess = mean * (1 - relative_variance / 9 + ndtri(q) * jnp.sqrt(relative_variance) / 3) ** 3
     trial = jnp.where(jnp.isfinite(guess), jnp.round(jnp.maximum(guess, 0)), 0)
     valid = (q >= 0) & (q <= 1) & ~jnp.isnan(mean)
-    start = Bracket(trial * 0 - 1, jnp.where(mean == 0, 0, trial + jnp.inf), trial, trial * 0)
+    zero = jnp.zeros_like(trial)
+    start = Bracket(zero - 1, jnp.where(mean == 0, zero, jnp.inf), trial, zero)
     found = iterate(_narrow, start, (law, q), valid & (q < 1) & (mean > 0))
     return jnp.where(valid, found.high, jnp.nan)
 
@@ -59,14 +60,17 @@ def _narrow(_: Array, bracket: Bracket, constants: tuple) -> tuple[Bracket, Arra
     # Newton's step is taken in the log of the count, where heavy tails are nearly straight.
     log_step = jnp.clip(-surplus / last_gain / (count + 1), -10, 10)
     newton = count + jnp.ceil((count + 1) * jnp.expm1(log_step))
-    is_wide = high > 4 * (low + 2)
-    halved = jnp.where(is_wide, jnp.sqrt(low + 2) * jnp.sqrt(high), low + (high - low) / 2)
-    halved = jnp.floor(
-        jnp.where(high == jnp.inf, jnp.minimum((low + 2) ** 2, jnp.finfo(count.dtype).max), halved)
-    )
     trusted = (bracket.steps < NEWTON_STEPS) | (bracket.steps % 2 == 1)
     newton = jnp.clip(newton, low + 1, high - 1)
-    trial = jnp.where(trusted & (low < newton) & (newton < high), newton, halved)
+    trial = jnp.where(trusted & (low < newton) & (newton < high), newton, _halve(low, high))
     failed = jnp.isnan(log_cdf)
     narrowed = Bracket(low, jnp.where(failed, jnp.nan, high), trial, bracket.steps + 1)
     return narrowed, (low < trial) & (trial < high) & ~failed
+
+
+def _halve(low: Array, high: Array) -> Array:
+    """The middle of a narrow bracket, the geometric middle of a wide one, or far into an open one."""
+    geometric = jnp.sqrt(low + 2) * jnp.sqrt(high)
+    middle = jnp.where(high > 4 * (low + 2), geometric, low + (high - low) / 2)
+    beyond = jnp.minimum((low + 2) ** 2, jnp.finfo(low.dtype).max)
+    return jnp.floor(jnp.where(high == jnp.inf, beyond, middle))

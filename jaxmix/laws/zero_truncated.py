@@ -12,7 +12,7 @@ from jaxmix.laws.arguments import as_shape
 from jaxmix.laws.base import CountLaw, check_law
 from jaxmix.numerics.autodiff import stored
 from jaxmix.numerics.iterate import iterate
-from jaxmix.numerics.logspace import LOG_HALF, from_smaller, log_complement
+from jaxmix.numerics.logspace import LOG_HALF, from_smaller, log_complement, log_smallest
 
 SUMMED_COUNTS = 12  # where nearly all the mass is at 1, the variance is a sum over this many
 
@@ -67,11 +67,10 @@ class ZeroTruncated(CountLaw):
 @jax.jit
 def _mean(base: CountLaw) -> Array:
     log_positive = base.log_prob_positive()
-    underflows = log_positive < 0.9 * jnp.log(jnp.finfo(log_positive.dtype).tiny)
+    underflows = log_positive < log_smallest(log_positive)
     ratio = base.mean * jnp.exp(-jnp.where(underflows, 0, log_positive))
-    return jnp.where(
-        underflows, jnp.where(_log_prob(base, jnp.ones_like(ratio)) > -1e-6, 1, jnp.nan), ratio
-    )
+    is_all_ones = _log_prob(base, jnp.ones_like(ratio)) > -1e-6
+    return jnp.where(underflows, jnp.where(is_all_ones, 1, jnp.nan), ratio)
 
 
 @jax.jit
@@ -103,6 +102,7 @@ def _pgf(base: CountLaw, z: Array) -> Array:
     larger, smaller = jnp.where(rises, log_pgf, log_zero), jnp.where(rises, log_zero, log_pgf)
     value = jnp.expm1(smaller - larger) * jnp.exp(larger - base.log_prob_positive())
     value = jnp.where(rises, -value, value)
+    # Rounding would leave G(0) just off 0. Its derivatives are right as they are.
     return value - jax.lax.stop_gradient(jnp.where(z == 0, value, 0))
 
 
@@ -123,11 +123,8 @@ def _sample(
 
     def invert(number: Array, draws: Array, law: ZeroTruncated) -> tuple[Array, Array]:
         dtype = jnp.result_type(*jax.tree.leaves(law))
-        count = law.icdf(
-            jax.random.uniform(jax.random.fold_in(level_key, number), draws.shape, dtype)
-        )
-        return jnp.where(jnp.isnan(count), -1, count.astype(draws.dtype)), jnp.zeros(
-            draws.shape, bool
-        )
+        level = jax.random.uniform(jax.random.fold_in(level_key, number), draws.shape, dtype)
+        count = jnp.nan_to_num(law.icdf(level), nan=-1)
+        return count.astype(draws.dtype), jnp.zeros(draws.shape, bool)
 
     return iterate(invert, draws, jax.lax.stop_gradient(law), draws == 0)

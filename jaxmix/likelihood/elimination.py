@@ -60,21 +60,24 @@ def factorize(
 ) -> Factor:
     """`extra` is added to each level's own block: the log determinant's slope in it is the inverse's."""
     chain = [g for g in groups if not g.is_crossed]
-    own, crossed = (
-        jnp.hstack([weight[:, None][:, :0], *(a[:, None] for vectors in part for a in vectors)])
-        for part in (loadings[: len(chain)], loadings[len(chain) :])
+    own = _side_by_side([a[:, None] for vectors in loadings[: len(chain)] for a in vectors], weight)
+    crossed = _side_by_side(
+        [a[:, None] for vectors in loadings[len(chain) :] for a in vectors], weight
     )
     codes, levels = chain[0].codes, chain[0].shape[0]
-    front = segment_sum(_outer(own * weight[:, None], own), codes, levels)
-
     places, size = _crossed_places(groups)
-    at = jnp.hstack([codes[:, None][:, :0], *(place[g.codes] for g, place in places)])
+    at = _side_by_side([place[g.codes] for g, place in places], codes)
+
+    # The three kinds of block: within each level's line of ancestors, from that to the crossed
+    # effects, and among those.
+    front = segment_sum(_outer(own * weight[:, None], own), codes, levels)
     coupling = jnp.zeros((levels, own.shape[1], size), weight.dtype)
     coupling = coupling.at[codes[:, None], :, at].add(_outer(crossed * weight[:, None], own))
     dense = jnp.eye(size, dtype=weight.dtype)
     dense = dense.at[at[:, :, None], at[:, None, :]].add(_outer(crossed * weight[:, None], crossed))
-    for (_, place), block in zip(places, extra[len(chain) :] if extra else (), strict=False):
-        dense = dense.at[place[:, :, None], place[:, None, :]].add(block)
+    if extra:
+        for (_, place), block in zip(places, extra[len(chain) :], strict=True):
+            dense = dense.at[place[:, :, None], place[:, None, :]].add(block)
 
     pivots = []
     for i, grouping in enumerate(chain):
@@ -101,10 +104,8 @@ def solve(groups: Groups, factor: Factor, right: Effects) -> Effects:
     blocks = [x.reshape(*x.shape[:2], -1) for x in right]
     chain, width = len(factor.pivots), blocks[0].shape[-1]
     crossed = jnp.vstack([blocks[0][:0, 0], *(x.reshape(-1, width) for x in blocks[chain:])])
-    reduced, inherited = (
-        [],
-        jnp.zeros((groups[0].shape[0], sum(map(len, factor.pivots)), width), crossed.dtype),
-    )
+    reduced = []
+    inherited = jnp.zeros((groups[0].shape[0], sum(map(len, factor.pivots)), width), crossed.dtype)
     for i, pivots in enumerate(factor.pivots):
         if i:
             inherited = segment_sum(inherited, groups[i - 1].parents, groups[i].shape[0])
@@ -157,6 +158,11 @@ def _crossed_places(groups: Groups) -> tuple[list[tuple[Grouping, Array]], int]:
             places.append((grouping, size + jnp.arange(levels * effects).reshape(levels, effects)))
             size += levels * effects
     return places, size
+
+
+def _side_by_side(blocks: list[Array], like: Array) -> Array:
+    """`hstack`, which for no blocks gives no columns, with the rows and dtype of the vector `like`."""
+    return jnp.hstack([jnp.zeros((len(like), 0), like.dtype), *blocks])
 
 
 def _outer(a: Array, b: Array) -> Array:

@@ -28,7 +28,7 @@ def chunk_size(nodes: int) -> int:
 def map_in_chunks(function: Callable[..., Any], *args: Any, nodes: int = 1) -> Any:
     """`function(*args)`, for an elementwise function that needs `nodes` numbers for each element.
 
-    The arguments are pytrees of arrays that broadcast; `function` must close over no traced value.
+    The arguments are pytrees of arrays that broadcast, and must hold all that is differentiated.
     A result may have axes of its own, which come last.
     """
     leaves, structure = jax.tree.flatten(args)

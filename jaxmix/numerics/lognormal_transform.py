@@ -8,6 +8,7 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from jaxmix.numerics.chunks import map_in_chunks
+from jaxmix.numerics.logspace import log_smallest
 from jaxmix.numerics.special import exp_remainder, lambert_w_guess
 
 MAX_ORDER = 12  # the nodes reach far enough for this many derivatives at 0
@@ -36,7 +37,7 @@ def _integrate(argument: Array, scale: Array) -> Array:
     t = scale[..., None] * x
     exponent = (saddle - rate)[..., None] * t - rate[..., None] * exp_remainder(t)
     # High derivatives draw on nodes whose weight alone would underflow, so it comes in two factors.
-    beyond = jnp.minimum(log_weight.real - _log_smallest(scale), 0)
+    beyond = jnp.minimum(log_weight.real - log_smallest(scale), 0)
     integral = jnp.sum(jnp.exp(log_weight - beyond + exponent) * jnp.exp(beyond), axis=-1)
     value = jnp.log(integral) - rate - 0.5 * variance * saddle * saddle
     return value - stop_gradient(jnp.where(argument == 0, value, 0))
@@ -58,7 +59,7 @@ def _nodes(saddle: Array, scale: Array) -> tuple[Array, Array]:
     scale = jnp.maximum(scale, jnp.finfo(scale.dtype).eps)
     drop = 100 / abs(saddle)
     cliff = jnp.log1p(drop + jnp.sqrt(2 * drop)) / scale
-    representable = math.sqrt(-4 * _log_smallest(scale))
+    representable = math.sqrt(-4 * log_smallest(scale))
     right = jnp.minimum(jnp.minimum(cliff, MAX_ORDER * scale + NORMAL_REACH), representable)
     bend = 10 / scale
     step = jnp.arcsinh((right + NORMAL_REACH) / bend) / (NODES - 1)
@@ -70,8 +71,3 @@ def _nodes(saddle: Array, scale: Array) -> tuple[Array, Array]:
         x -= 1j * jnp.clip(jnp.angle(saddle) / scale, -limit, limit)[..., None]
     spacing = (bend * step)[..., None] * jnp.cosh(v)
     return x, jnp.log(spacing / math.sqrt(2 * math.pi)) - 0.5 * x * x
-
-
-def _log_smallest(like: Array) -> float:
-    """A little above the logarithm of the smallest normal number."""
-    return 0.9 * math.log(jnp.finfo(like.dtype).tiny)

@@ -15,6 +15,11 @@ from jaxmix.numerics.special import exp_remainder, log1p_remainder
 LOG_HALF = -math.log(2)
 
 
+def log_smallest(like: Array) -> float:
+    """The logarithm below which a number of this dtype is about to underflow."""
+    return 0.9 * math.log(jnp.finfo(like.dtype).tiny)
+
+
 @jax.custom_jvp
 def log_complement(log_p: Array) -> Array:
     """log(1 - p), to full relative accuracy."""

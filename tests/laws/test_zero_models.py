@@ -19,10 +19,8 @@ ORACLES = {
 
 @pytest.mark.parametrize("mixture", ORACLES)
 def test_truncation_of_a_law_that_is_nearly_all_zeros(mixture, bits):
-    law, limit = (
-        jm.ZeroTruncated(mixture(mean=1e-12, dispersion=0.5)),
-        1e-10 if bits == 64 else 1e-4,
-    )
+    law = jm.ZeroTruncated(mixture(mean=1e-12, dispersion=0.5))
+    limit = 1e-10 if bits == 64 else 1e-4
     mass = [mpmath.exp(ORACLES[mixture](k, 1e-12, 0.5)) for k in (1, 2, 3)]
     one, two, three = oracles.floats(p / sum(mass) for p in mass)
     assert_allclose(np.exp(law.log_prob([1, 2])), [one, two], rtol=limit)
@@ -50,10 +48,8 @@ def test_extreme_logits(logit, x64):
     with mpmath.workdps(200):
         other = 1 / (1 + mpmath.exp(logit))
         zero = mpmath.log1p(other * mpmath.expm1(-300))
-    inflated, hurdle = (
-        jm.ZeroInflated(base, extra_zero_logit=logit),
-        jm.Hurdle(base, zero_logit=logit),
-    )
+    inflated = jm.ZeroInflated(base, extra_zero_logit=logit)
+    hurdle = jm.Hurdle(base, zero_logit=logit)
     assert_allclose([inflated.log_prob(0), inflated.log_cdf(0)], float(zero), rtol=1e-12)
     assert_allclose(hurdle.log_prob(0), -np.logaddexp(0, -logit), rtol=1e-12)
     assert_allclose(inflated.variance, float(other * (300 + coin * 300**2)), rtol=1e-12)

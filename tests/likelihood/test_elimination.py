@@ -33,10 +33,8 @@ def random_structure(rng, chain, crossed):
 def test_matches_a_dense_solver(chain, crossed, x64):
     rng = np.random.default_rng(len(chain) + sum(crossed))
     groups, weight = random_structure(rng, chain, crossed), rng.uniform(0, 3, ROWS)
-    loadings, right = (
-        tuple(list(g.columns) for g in groups),
-        tuple(rng.normal(size=(*g.shape, 2)) for g in groups),
-    )
+    loadings = tuple(list(g.columns) for g in groups)
+    right = tuple(rng.normal(size=(*g.shape, 2)) for g in groups)
     dense = np.hstack(
         [
             (np.eye(g.shape[0])[g.codes, :, None] * g.columns.T[:, None]).reshape(ROWS, -1)
