@@ -6,7 +6,7 @@ import sys
 
 import jax
 
-from benchmarks import coverage, fits, growth, kernels, moments, nuts, tails
+from benchmarks import calibration, checks, coverage, fits, growth, kernels, moments, nuts, tails
 
 # The first two measure peak memory, which a child process inherits from its parent.
 SUITES = {
@@ -17,6 +17,8 @@ SUITES = {
     "moments": moments,
     "tails": tails,
     "nuts": nuts,
+    "checks": checks,
+    "calibration": calibration,
 }
 
 
@@ -25,9 +27,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--seed", type=int, default=1, help="of the data; the code was tuned on 0")
     parser.add_argument("--peers", default=sys.executable, help="a Python that has the peers")
-    parser.add_argument(
-        "--rscript", default="Rscript", help="an Rscript that has glmmTMB and jsonlite"
-    )
+    parser.add_argument("--rscript", default="Rscript", help="an Rscript that has the R peers")
     options = parser.parse_args()
 
     device = jax.devices()[0].device_kind

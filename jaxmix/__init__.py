@@ -3,7 +3,10 @@
 The NumPyro distributions are in `jaxmix.distributions`, which this does not import.
 """
 
-from jaxmix import datasets
+from jaxmix import datasets, plot
+from jaxmix.analysis.checks.check import CheckReport
+from jaxmix.analysis.comparison.comparison import Comparison
+from jaxmix.api.compare import compare
 from jaxmix.api.fit import fit
 from jaxmix.api.result import Fit
 from jaxmix.exceptions import ConvergenceWarning, DataWarning
@@ -19,6 +22,8 @@ from jaxmix.moments import central_moments, cumulants, factorial_moments, raw_mo
 from jaxmix.numerics.positive import Positive
 
 __all__ = [
+    "CheckReport",
+    "Comparison",
     "ConvergenceWarning",
     "CountLaw",
     "DataWarning",
@@ -33,11 +38,13 @@ __all__ = [
     "ZeroInflated",
     "ZeroTruncated",
     "central_moments",
+    "compare",
     "cumulants",
     "datasets",
     "factorial_moments",
     "fit",
     "gamma_poisson_logpmf",
+    "plot",
     "poisson_lognormal_logpmf",
     "raw_moments",
 ]

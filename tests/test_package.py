@@ -7,8 +7,8 @@ import jaxmix
 
 PACKAGE = Path(jaxmix.__file__).parent
 LAYERS = [
-    *("exceptions", "datasets", "numerics", "laws", "moments", "distributions"),
-    *("model", "likelihood", "estimate", "formula", "analysis", "api", "__init__"),
+    *("exceptions", "progress", "datasets", "numerics", "laws", "moments", "distributions"),
+    *("model", "likelihood", "estimate", "formula", "analysis", "api", "plot", "__init__"),
 ]
 
 

@@ -89,7 +89,7 @@ def _levels(fitted: Fitted) -> str:
     known = fitted.estimate.parts["mean"].identified
     found = [
         f"{name} = {level}"
-        for name, labels in fitted.labels.items()
+        for name, labels in fitted.source.labels.items()
         for level in sorted(set(labels[known.separated]) - set(labels[known.informative]))
     ]
     return f" (the level {quoted(found)})" if found else ""

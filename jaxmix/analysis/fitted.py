@@ -3,18 +3,23 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from jaxmix.estimate.estimator import Estimate
-from jaxmix.formula.specification import Specification
+from jaxmix.estimate.estimator import Estimate, estimate
+from jaxmix.formula.specification import Source, Specification
 from jaxmix.model.design import Design
 
 
 class Fitted(NamedTuple):
     specification: Specification
     design: Design
-    labels: pd.DataFrame  # the fitted rows' label columns, under the index that names those rows
+    source: Source
     estimate: Estimate
+
+    def refit(self, design: Design) -> Estimate:
+        """The same family and method, on another design."""
+        return estimate(
+            self.specification.family, design, by_quadrature=self.estimate.nodes is not None
+        )
 
     @property
     def nobs(self) -> int:

@@ -12,6 +12,8 @@ from jaxmix.estimate.readout import GroupEstimate
 from jaxmix.formula.grouping import GroupEncoder
 from jaxmix.likelihood.marginal import effect_covariances
 
+NEARLY_ONE = 1 - 1e-12
+
 
 class Spread(NamedTuple):
     """An SD or a correlation. `error` is its standard error, or on a boundary that of its root."""
@@ -134,7 +136,10 @@ def _correlation(group: GroupEstimate) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         unit = matrix(group) / np.linalg.norm(matrix(group), axis=1, keepdims=True)
     product = unit @ unit.T
-    return np.where(abs(product) > 1 - 1e-12, np.sign(product), product)
+    is_perfect = (abs(product) > NEARLY_ONE) & (
+        group.is_singular.any() | np.eye(len(unit), dtype=bool)
+    )
+    return np.where(is_perfect, np.sign(product), np.clip(product, -NEARLY_ONE, NEARLY_ONE))
 
 
 def _named(fitted: Fitted) -> Iterator[tuple[GroupEncoder, GroupEstimate]]:

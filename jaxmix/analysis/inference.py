@@ -29,7 +29,7 @@ def standard_errors(fitted: Fitted, part: str) -> pd.Series:
 
 def wald_intervals(fitted: Fitted, part: str, level: float) -> pd.DataFrame:
     centre = coefficients(fitted, part)
-    margin = _normal_quantile(level) * standard_errors(fitted, part)
+    margin = normal_quantile(level) * standard_errors(fitted, part)
     return pd.DataFrame({"lower": centre - margin, "upper": centre + margin})
 
 
@@ -51,7 +51,7 @@ def dispersion(fitted: Fitted) -> float | None:
 
 def variance_intervals(fitted: Fitted, level: float) -> pd.DataFrame:
     """The SDs, the correlations and a shared dispersion, with intervals that respect their bounds."""
-    z = _normal_quantile(level)
+    z = normal_quantile(level)
     rows: dict[str, tuple] = {
         spread.name: (spread.estimate, *spread.interval(z)) for spread in groups.spreads(fitted)
     }
@@ -68,7 +68,7 @@ def variance_intervals(fitted: Fitted, level: float) -> pd.DataFrame:
     )
 
 
-def _normal_quantile(level: float) -> float:
+def normal_quantile(level: float) -> float:
     if not 0 < level < 1:
         raise ValueError(f"`level` must be between 0 and 1, such as 0.95, but got {level}.")
     return NormalDist().inv_cdf((1 + level) / 2)

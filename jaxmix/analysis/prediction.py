@@ -5,90 +5,89 @@ import operator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
 
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.groups import matrix
 from jaxmix.exceptions import DataWarning, suggestion, warn
 from jaxmix.formula.specification import GROUP_MEANINGS, NewRows
 from jaxmix.laws.base import CountLaw
-from jaxmix.model.design import Predictors
+from jaxmix.model.averaged import Averaged
+from jaxmix.model.families import Family
 
 CERTAIN = 15.0  # a log mean below minus this, or a zero's logit above it, leaves only zeros
-NODES = 96  # for a truncated law's mean over new groups: 1e-8 of it, up to an SD of 3
 
 
-class _Linear(NamedTuple):
-    """One value for each row given, or NaN where the fit cannot tell."""
+class Predicted(NamedTuple):
+    """The rows that have no missing value, and their predictors: NaN where the fit cannot tell."""
 
-    parts: dict[str, Any]
-    variance: np.ndarray  # of the log mean, from the groups that the fit has not seen
-    is_unseen: np.ndarray
+    family: Family
+    rows: NewRows
+    linear: dict[str, Any]  # with the effects of the groups that the fit has seen
+    variance: np.ndarray  # of the log mean, from the other groups
 
+    @property
+    def law(self) -> CountLaw | Averaged:
+        if self.variance.any():
+            return Averaged(self.family, self.linear, np.sqrt(self.variance))
+        return self.family.law(self.linear)
 
-def laws(fitted: Fitted, data: Any, groups: str) -> CountLaw:
-    linear = _linear(fitted, data, groups)
-    if linear.is_unseen.any():
-        raise ValueError(
-            f"{linear.is_unseen.sum()} rows are in groups that the fit has not seen, and the law "
-            "of such a row is not in the family. Use `predict` for its mean, or `groups='zero'`."
+    @property
+    def mean(self) -> np.ndarray:
+        if self.family.zeros.truncates:
+            return np.where(self.linear["mean"] == -np.inf, 0, self.law.mean)
+        return np.array(
+            self.family.law(self.linear | {"mean": self.linear["mean"] + self.variance / 2}).mean
         )
-    return fitted.specification.family.law(linear.parts)
+
+    def to_given_rows(self, values: Any) -> np.ndarray:
+        """With NaN in the rows that had a missing value."""
+        given = np.full((*np.shape(values)[:-1], len(self.rows.complete)), np.nan)
+        given[..., self.rows.complete] = values
+        return given
 
 
-def expected_counts(fitted: Fitted, data: Any, groups: str) -> np.ndarray:
-    (parts, variance, _), family = _linear(fitted, data, groups), fitted.specification.family
-
-    def mean_after(shift: np.ndarray) -> np.ndarray:
-        return np.asarray(family.law(parts | {"mean": parts["mean"] + shift}).mean)
-
-    if family.zeros.truncates and np.any(variance > 0):
-        nodes, weights = hermegauss(NODES)
-        pairs = zip(nodes, weights / weights.sum(), strict=True)
-        mean = sum(weight * mean_after(node * np.sqrt(variance)) for node, weight in pairs)
-    else:
-        mean = mean_after(variance / 2)
-    return np.where(parts["mean"] == -np.inf, 0, mean)
-
-
-def _linear(fitted: Fitted, data: Any, groups: str) -> _Linear:
+def predict(fitted: Fitted, data: Any, groups: str, *, with_labels: bool = False) -> Predicted:
+    """`with_labels` tells new groups apart, even if none of them is to have its fitted effects."""
     if groups not in GROUP_MEANINGS:
         raise ValueError(
             f"`groups` cannot be `{groups}`. {suggestion(str(groups), GROUP_MEANINGS)}"
         )
-    rows = (
-        NewRows.of(fitted.design, groups)
-        if data is None
-        else fitted.specification.encode(data, groups)
-    )
+    if data is None:
+        rows = NewRows.of(fitted.design, groups)
+    else:
+        rows = fitted.specification.encode(data, groups, with_labels=with_labels)
     coef = fitted.estimate.model.coef
-    parts = {
+    linear = {
         part: coef[part] @ columns + offset for part, (columns, offset) in rows.predictors.items()
     }
-    known = _is_determined(fitted, rows.predictors, parts)
-    variance, is_unseen = np.zeros(len(known)), np.zeros(len(known), bool)
+    known = _is_determined(fitted, rows, linear)
+    variance = np.zeros(len(known))
     for (codes, columns), group in zip(rows.groups, fitted.estimate.groups, strict=False):
-        loadings, unseen = columns.T @ matrix(group), codes < 0
-        parts["mean"] += np.sum(loadings * group.standard_effects[codes], axis=1) * ~unseen
-        variance += np.sum(loadings**2, axis=1) * unseen
-        is_unseen |= unseen
-
-    def to_given_rows(values: np.ndarray) -> np.ndarray:
-        given = np.full(len(rows.complete), np.nan)
-        given[rows.complete] = np.where(known, values, np.nan)
-        return given
-
-    return _Linear(
-        {part: to_given_rows(x) for part, x in parts.items()}, to_given_rows(variance), is_unseen
-    )
+        loadings, seen = columns.T @ matrix(group), codes >= 0
+        linear["mean"] += np.sum(loadings * group.standard_effects[codes * seen], axis=1) * seen
+        variance += np.sum(loadings**2, axis=1) * ~seen
+    linear = {part: np.where(known, x, np.nan) for part, x in linear.items()}
+    return Predicted(fitted.specification.family, rows, linear, variance)
 
 
-def _is_determined(
-    fitted: Fitted, predictors: Predictors, linear: dict[str, np.ndarray]
-) -> np.ndarray:
+def laws(fitted: Fitted, data: Any, groups: str) -> CountLaw:
+    predicted = predict(fitted, data, groups)
+    if unseen := np.any([codes < 0 for codes, _ in predicted.rows.groups], axis=0).sum():
+        raise ValueError(
+            f"{unseen} rows are in new groups, which the fit has not seen. Such a row's law is not "
+            "in the family. Use `predict`, `predict_interval` or `simulate`, or `groups='zero'`."
+        )
+    linear: dict[str, Any] = {
+        part: predicted.to_given_rows(x) for part, x in predicted.linear.items()
+    }
+    return predicted.family.law(linear)
+
+
+def _is_determined(fitted: Fitted, rows: NewRows, linear: dict[str, np.ndarray]) -> np.ndarray:
     parts = fitted.estimate.parts
     fixed = {
-        part: parts[part].identified.whole.determines(x.columns) for part, x in predictors.items()
+        part: parts[part].identified.whole.determines(x.columns)
+        for part, x in rows.predictors.items()
     }
     known = functools.reduce(operator.and_, fixed.values()) | (linear["mean"] == -np.inf)
     # Where one part makes the count certain, the others do not matter.

@@ -1,5 +1,6 @@
 """Text and tables that read well both in a terminal and in a notebook."""
 
+import abc
 import html
 import textwrap
 from collections.abc import Sequence
@@ -31,6 +32,24 @@ class Report(str):
 
     def _repr_html_(self) -> str:
         return self._html
+
+
+class Printable(abc.ABC):
+    """An object that shows as its report."""
+
+    @abc.abstractmethod
+    def _report(self) -> Report: ...
+
+    def __repr__(self) -> str:
+        return str(self._report())
+
+    def _repr_html_(self) -> str:
+        return self._report()._repr_html_()
+
+
+def short(x: float) -> str:
+    """Three digits, or all those before the point."""
+    return f"{x:,.0f}" if 1000 <= abs(x) < 1e7 else f"{x:.3g}"
 
 
 def number(x: float) -> str:

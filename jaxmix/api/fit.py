@@ -1,24 +1,22 @@
 """Fitting a count regression from a formula."""
 
-import functools
 from typing import Any
 
-import jax
 import optax
-from threadpoolctl import ThreadpoolController
 
 from jaxmix.analysis import diagnosis
 from jaxmix.analysis.fitted import Fitted
+from jaxmix.api.precision import computing
 from jaxmix.api.result import Fit
 from jaxmix.estimate.estimator import estimate
 from jaxmix.exceptions import ConvergenceWarning, DataWarning, suggestion, warn
 from jaxmix.formula.specification import specify
 from jaxmix.laws.mixture import PoissonMixture
+from jaxmix.likelihood.quadrature import can_integrate
 from jaxmix.model.design import Design
 from jaxmix.model.families import Zeros, find_family
 
 METHODS = "auto", "laplace", "quadrature"
-_thread_pools = functools.cache(ThreadpoolController)
 
 
 def fit(
@@ -65,14 +63,13 @@ def fit(
         "zero": hurdle if zero_inflation is None else zero_inflation,
     }
     formulas = {part: text for part, text in given.items() if text is not None}
-    specification, design, labels = specify(formulas, data, chosen, freq_weights)
+    specification, design, source = specify(formulas, data, chosen, freq_weights)
     by_quadrature = _takes_quadrature(method, design)
-    # BLAS's threads spin between our many small calls, and take the cores from XLA's.
-    with jax.enable_x64(True), _thread_pools().limit(limits=1, user_api="blas"):
+    with computing():
         found = estimate(
             specification.family, design, by_quadrature=by_quadrature, optimizer=optimizer
         )
-    fitted = Fitted(specification, design, labels, found)
+    fitted = Fitted(specification, design, source, found)
     for message in diagnosis.undetermined(fitted):
         warn(message, DataWarning)
     if failure := diagnosis.failure(fitted):
@@ -96,7 +93,7 @@ def _takes_quadrature(method: str, design: Design) -> bool:
     if method not in METHODS:
         raise ValueError(f"There is no method `{method}`. {suggestion(str(method), METHODS)}")
     effects = [grouping.shape[1] for grouping in design.groups]
-    if method == "quadrature" and effects not in ([], [1], [2]):
+    if method == "quadrature" and effects and not can_integrate(design.groups):
         raise ValueError(
             "Quadrature takes one grouping factor, with one or two effects. Use `method='laplace'`."
         )

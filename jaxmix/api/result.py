@@ -1,6 +1,6 @@
 """What `fit` returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,10 +10,17 @@ import pandas as pd
 from jax import Array
 
 from jaxmix.analysis import diagnosis, groups, inference, prediction
+from jaxmix.analysis.checks.check import CheckReport
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.log_likelihood import log_likelihood
+from jaxmix.analysis.prediction_intervals import prediction_intervals
+from jaxmix.analysis.profile import profile_intervals
 from jaxmix.analysis.report import Report
+from jaxmix.analysis.residuals import residuals
+from jaxmix.analysis.robust import robust_covariance
+from jaxmix.analysis.simulation import simulate
 from jaxmix.analysis.summary import summarize
+from jaxmix.api.precision import computing
 from jaxmix.laws.base import CountLaw
 from jaxmix.model.regression import CountRegression
 
@@ -50,7 +57,7 @@ class Fit:
     @property
     def index(self) -> pd.Index:
         """The rows that were fitted: their labels in a pandas frame, else their positions."""
-        return self._fitted.labels.index
+        return self._fitted.source.labels.index
 
     @property
     def coef(self) -> pd.Series:
@@ -107,7 +114,7 @@ class Fit:
     @property
     def group_effects_sd(self) -> dict[str, pd.DataFrame]:
         """The SDs of `group_effects` given the data, with the parameters held at their estimates."""
-        with jax.enable_x64(True):
+        with computing():
             return groups.effect_deviations(self._fitted)
 
     @property
@@ -128,10 +135,24 @@ class Fit:
         """The marginal log-likelihood, as a pure JAX function of a module like `model`."""
         return log_likelihood(self._fitted, model)
 
-    def confint(self, *, level: float = 0.95, exp: bool = False) -> pd.DataFrame:
-        """Wald intervals for `coef`, in columns `lower` and `upper`. `exp` gives rate ratios."""
-        intervals = inference.wald_intervals(self._fitted, "mean", level)
+    def confint(
+        self, *, level: float = 0.95, method: str = "wald", exp: bool = False
+    ) -> pd.DataFrame:
+        """`"wald"` or `"profile"` intervals for `coef`, as `lower` and `upper`. `exp` gives rate ratios."""
+        if method not in ("wald", "profile"):
+            raise ValueError(f"`method` must be 'wald' or 'profile', not {method!r}.")
+        with computing():
+            intervals = (
+                profile_intervals(self._fitted, level)
+                if method == "profile"
+                else inference.wald_intervals(self._fitted, "mean", level)
+            )
         return np.exp(intervals) if exp else intervals
+
+    def robust_cov(self, *, cluster: str | None = None) -> pd.DataFrame:
+        """The sandwich covariance of `coef`, by rows or by the levels of the column `cluster`."""
+        with computing():
+            return robust_covariance(self._fitted, cluster)
 
     def variance_confint(self, *, level: float = 0.95) -> pd.DataFrame:
         """The group SDs and correlations and a shared dispersion: `estimate`, `lower` and `upper`."""
@@ -143,12 +164,48 @@ class Fit:
         `groups` is `"fitted"` for each group's own effects, `"zero"` for effects of 0, or `"new"` for
         the average over groups, which is also what a group that the fit has not seen gets.
         """
-        with jax.enable_x64(True):
-            return prediction.expected_counts(self._fitted, data, groups)
+        with computing():
+            predicted = prediction.predict(self._fitted, data, groups)
+            return predicted.to_given_rows(predicted.mean)
 
     def law(self, data: Any = None, *, groups: str = "fitted") -> CountLaw:
         """The law of each row of `data`, or of each fitted row. That of a new group is an error."""
         return prediction.laws(self._fitted, data, groups)
+
+    def predict_interval(
+        self, data: Any = None, *, of: str = "count", level: float = 0.95, groups: str = "fitted"
+    ) -> pd.DataFrame:
+        """For each row, `lower` and `upper`: of its `"count"` at the estimates, or of its `"mean"`."""
+        with computing():
+            return prediction_intervals(self._fitted, data, of, level, groups)
+
+    def residuals(self, data: Any = None, *, kind: str = "quantile", seed: int = 0) -> np.ndarray:
+        """Randomized `"quantile"` residuals, which are normal if the model is right, or `"pearson"`."""
+        with computing():
+            return residuals(self._fitted, data, kind, seed)
+
+    def simulate(
+        self, data: Any = None, *, draws: int = 1000, groups: str = "fitted", seed: int = 0
+    ) -> np.ndarray:
+        """Counts of shape (draws, rows). With `groups="new"`, each draw has new effects for each level."""
+        with computing():
+            return simulate(self._fitted, data, draws, groups, seed)
+
+    def check(
+        self,
+        data: Any = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        draws: int = 1000,
+        seed: int = 0,
+    ) -> CheckReport:
+        """Set the data against simulations from the fit, and say what is off.
+
+        Association is checked within the model's groups, the data's other columns of labels, and any
+        columns named in `by`.
+        """
+        with computing():
+            return CheckReport(self._fitted, data, by, draws, seed)
 
     def summary(self) -> Report:
         """The fit as text, which a notebook shows as tables."""

@@ -55,12 +55,13 @@ def estimate(
 
     point, converged = found.best, found.status is Status.CONVERGED
     at_zero = is_at_zero(point) & converged
-    places = coordinates.places
+    places, errors = coordinates.places, readout.independent_errors(point, coordinates.is_padding)
     parts, coef = {}, {}
     for part, known in identified.items():
         own = places.coef[part][: known.basis.rank]
         coef[part], parts[part] = readout.coefficients(
             point,
+            errors,
             own,
             known,
             design.predictors[part],
@@ -69,7 +70,7 @@ def estimate(
             converged,
         )
     groups = tuple(
-        readout.group(point, place, transform, standard[: grouping.shape[0]], at_zero)
+        readout.group(point, errors, place, transform, standard[: grouping.shape[0]], at_zero)
         for place, transform, standard, grouping in zip(
             places.group_factors, group_transforms, effects, design.groups, strict=True
         )

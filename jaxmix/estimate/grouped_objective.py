@@ -74,7 +74,7 @@ class GroupedObjective:
         elif self._last is None or abs(params - self._last[0]).max() > LONG_STEP:
             hessian = self._estimate(params, gradient, posterior)
         else:
-            hessian = _update(
+            hessian = bfgs_update(
                 self._last[1].hessian, params - self._last[0], gradient - self._last[1].gradient
             )
         self._last = params, Quadratic(value, gradient, hessian)
@@ -92,13 +92,9 @@ class GroupedObjective:
             self.design, self.coordinates, posterior, params
         )
         others[self._mean] = False
-        hessian = self._difference(params, gradient, others, known)
-        # Above an SD's estimate the likelihood flattens, and Newton's step overshoots. This term makes
-        # it Fisher scoring, which does not.
-        too_large = self._is_sd & (gradient * params > 0)
-        hessian += np.diag(3 * gradient * too_large / np.where(too_large, params, 1))
-        values, vectors = np.linalg.eigh(np.nan_to_num(hessian))
-        return (vectors * abs(values)) @ vectors.T
+        return made_convex(
+            self._difference(params, gradient, others, known), params, gradient, self._is_sd
+        )
 
     def _difference(
         self, params: np.ndarray, gradient: np.ndarray, chosen: np.ndarray, hessian: np.ndarray
@@ -113,16 +109,31 @@ class GroupedObjective:
         return hessian + np.diag(self.nobs * self._is_padding)
 
 
-def _update(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """The BFGS update, where the curvature along the step is positive."""
-    expected = hessian @ step
-    if not (change @ step > 0 and expected @ step > 0):
-        return hessian
-    return (
-        hessian
-        + np.outer(change, change) / (change @ step)
-        - np.outer(expected, expected) / (expected @ step)
+def made_convex(
+    hessian: np.ndarray, params: np.ndarray, gradient: np.ndarray, is_sd: np.ndarray
+) -> np.ndarray:
+    """A positive definite stand-in for a Hessian, or for each of a batch."""
+    # Above an SD's estimate the likelihood flattens, and Newton's step overshoots. This term makes
+    # it Fisher scoring, which does not.
+    too_large = is_sd & (gradient * params > 0)
+    scoring = 3 * gradient * too_large / np.where(too_large, params, 1)
+    values, vectors = np.linalg.eigh(
+        np.nan_to_num((hessian + hessian.mT) / 2 + scoring[..., None] * np.eye(len(is_sd)))
     )
+    return (vectors * abs(values)[..., None, :]) @ vectors.mT
+
+
+def bfgs_update(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """For one Hessian or a batch. It is skipped where the curvature along the step is not positive."""
+    step, change = step[..., None], change[..., None]
+    expected = hessian @ step
+    with np.errstate(all="ignore"):
+        updated = (
+            hessian
+            + change @ change.mT / (change.mT @ step)
+            - expected @ expected.mT / (expected.mT @ step)
+        )
+        return np.where((change.mT @ step > 0) & (expected.mT @ step > 0), updated, hessian)
 
 
 def _loss(

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxmix.estimate.basis import Basis, find_basis, triangular_factor
+from jaxmix.estimate.basis import ALIAS_TOLERANCE, Basis, find_basis, triangular_factor
 from jaxmix.estimate.separation import find_separation
 from jaxmix.model.design import Design, Predictor
 from jaxmix.model.families import Family, Zeros
+from jaxmix.model.groups import GroupFactor, Grouping
 
 FAR = 40.0  # a predictor this far out stands for infinity: exp(-40) is below rounding error
 
@@ -36,6 +37,13 @@ def identify(family: Family, design: Design) -> dict[str, Identified]:
     present, least = design.weight > 0, int(family.zeros.truncates)
     counted = present & (design.count >= least)
     mean = _identify(design.predictors["mean"], design.weight * counted, design.count == least)
+    if (mean.informative != present).any() and not all(
+        determines_covariance(g, design.weight * mean.informative) for g in design.groups
+    ):
+        raise ValueError(
+            "A group's slope rests on rows that say nothing of the mean, such as those of a level whose "
+            "counts are all 0. Drop that slope, or those rows."
+        )
     # A separated row's count is certain, so the other parts learn nothing from it. Two exceptions:
     # a hurdle has still been crossed, and a truncated NB1 keeps a spread as its mean goes to 0.
     rows = {
@@ -64,3 +72,29 @@ def _identify(predictor: Predictor, weight: np.ndarray, is_least: np.ndarray) ->
     share = share * ~separated
     basis = find_basis(triangular_factor(columns, share / share.sum()))
     return Identified(present & ~separated, separated, basis, whole, direction)
+
+
+def determines_covariance(grouping: Grouping, weight: np.ndarray) -> bool:
+    """Whether rows of these weights tell apart every variance and correlation of the grouping.
+
+    A level shows its covariance Σ only as ZΣZᵀ, for its own columns Z.
+    """
+    bases = [find_basis(triangular_factor(run, weight / weight.sum())) for run in grouping.runs]
+    if any(basis.aliased.any() for basis in bases):
+        return False
+    columns = np.vstack(
+        [basis.transform.T @ run for basis, run in zip(bases, grouping.runs, strict=True)]
+    )
+    if len(columns) == 1:
+        return True
+    products = np.array(
+        [[np.bincount(grouping.codes, a * b * (weight > 0)) for b in columns] for a in columns]
+    )
+    i, j = np.nonzero(
+        GroupFactor.from_matrix(np.eye(len(columns)), grouping.blocks).placement.any(axis=2)
+    )
+    pairs = (products[i][:, i] * products[j][:, j] + products[i][:, j] * products[j][:, i]).sum(
+        axis=2
+    )
+    scale = np.sqrt(np.diagonal(pairs))
+    return bool(np.linalg.eigvalsh(pairs / np.outer(scale, scale))[0] > ALIAS_TOLERANCE)

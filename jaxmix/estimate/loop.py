@@ -76,11 +76,11 @@ def minimize(
     """Search from `params`. Give up early if the minimum nearby is clearly above `value_to_beat`."""
     limit = limit or (NEWTON_STEPS if optimizer is None else OTHER_STEPS)
     optimizer = NEWTON if optimizer is None else optimizer
-    state, best = _init(optimizer, params), None
+    state, best = initial_state(optimizer, params), None
     for steps in range(1, limit + 1):
         # Newton's method needs no function, so its step is one program for data of any length.
         function = None if optimizer is NEWTON else objective.traceable()
-        point, params, state = _step(
+        point, params, state = advance(
             optimizer,
             state,
             params,
@@ -106,13 +106,13 @@ def minimize(
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _init(optimizer: optax.GradientTransformation, params: Array) -> optax.OptState:
+def initial_state(optimizer: optax.GradientTransformation, params: Array) -> optax.OptState:
     # A weakly typed leaf would change its type in the first step, and compile the second anew.
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, leaf.dtype), optimizer.init(params))
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _step(
+def advance(
     optimizer: optax.GradientTransformation,
     state: Any,
     params: Array,

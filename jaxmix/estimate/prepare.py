@@ -30,9 +30,16 @@ class Prepared(NamedTuple):
     group_transforms: list[np.ndarray]  # from each grouping's new effects to its own
 
 
-def prepare(family: Family, design: Design, identified: dict[str, Identified]) -> Prepared:
+def prepare(
+    family: Family, design: Design, identified: dict[str, Identified], *, padded: bool = True
+) -> Prepared:
+    """Padding lets other designs reuse a program, but a batch of refits would pay for it many times."""
     rows = len(design.count)
-    length = round_up(rows, SMALL_ROWS if rows <= SMALL_ROWS or design.groups else CHUNK_ROWS)
+    length = (
+        round_up(rows, SMALL_ROWS if rows <= SMALL_ROWS or design.groups else CHUNK_ROWS)
+        if padded
+        else rows
+    )
     # A dispersion starts to matter where it doubles the variance.
     typical = design.weight @ design.count / design.weight.sum()
     units = {"dispersion": typical ** (1 - family.power), "zero": ZERO_ODDS_UNIT}
@@ -40,7 +47,9 @@ def prepare(family: Family, design: Design, identified: dict[str, Identified]) -
     for part, known in identified.items():
         is_root = part != "mean" and design.predictors[part].is_shared
         predictors[part] = (
-            design.predictors[part] if is_root else _rotate(design.predictors[part], known, length)
+            design.predictors[part]
+            if is_root
+            else _rotate(design.predictors[part], known, length, padded)
         )
         width = len(predictors[part].columns)
         is_padding.append(np.arange(width) >= known.basis.rank)
@@ -51,7 +60,7 @@ def prepare(family: Family, design: Design, identified: dict[str, Identified]) -
     share = design.weight / design.weight.sum()
     transforms = [_group_transform(grouping, share) for grouping in design.groups]
     groups = tuple(
-        _pad_grouping(*pair, length) for pair in zip(design.groups, transforms, strict=True)
+        _pad_grouping(*pair, length, padded) for pair in zip(design.groups, transforms, strict=True)
     )
     factors = tuple(GroupFactor.from_matrix(np.eye(g.shape[1]), g.blocks) for g in groups)
     entries = np.zeros(sum(len(factor.entries) for factor in factors))
@@ -62,22 +71,23 @@ def prepare(family: Family, design: Design, identified: dict[str, Identified]) -
         template, np.concatenate([*is_padding, entries > 0]), np.concatenate([*unit, entries])
     )
     # Padding has no weight, and the one count that every law allows.
-    padded = Design(pad(design.count, length, 1), pad(design.weight, length), predictors, groups)
-    return Prepared(jax.device_put(padded), coordinates, shares, transforms)
+    design = Design(pad(design.count, length, 1), pad(design.weight, length), predictors, groups)
+    return Prepared(jax.device_put(design), coordinates, shares, transforms)
 
 
 def _group_transform(grouping: Grouping, share: np.ndarray) -> np.ndarray:
     """Effects may be mixed only with those that they are free to correlate with."""
-    runs = np.split(grouping.columns, np.cumsum(grouping.blocks)[:-1])
     return scipy.linalg.block_diag(
-        *(find_basis(triangular_factor(run, share)).transform for run in runs)
+        *(find_basis(triangular_factor(run, share)).transform for run in grouping.runs)
     )
 
 
-def _pad_grouping(grouping: Grouping, transform: np.ndarray, length: int) -> Grouping:
+def _pad_grouping(grouping: Grouping, transform: np.ndarray, length: int, padded: bool) -> Grouping:
     # A crossed level costs its cube, so those are padded less.
-    levels = round_up(
-        grouping.shape[0], CROSSED_MULTIPLE if grouping.is_crossed else LEVEL_MULTIPLE
+    levels = (
+        round_up(grouping.shape[0], CROSSED_MULTIPLE if grouping.is_crossed else LEVEL_MULTIPLE)
+        if padded
+        else grouping.shape[0]
     )
     codes = np.pad(grouping.codes, (0, length - len(grouping.codes)))
     parents = np.pad(grouping.parents, (0, levels - grouping.shape[0]))
@@ -86,10 +96,14 @@ def _pad_grouping(grouping: Grouping, transform: np.ndarray, length: int) -> Gro
     )
 
 
-def _rotate(predictor: Predictor, known: Identified, length: int) -> Predictor:
+def _rotate(predictor: Predictor, known: Identified, length: int, padded: bool) -> Predictor:
     """Rows that the coefficients should not move are held still, by columns of 0."""
     rank, rows = known.basis.rank, len(known.informative)
-    width = max(round_up(rank, COLUMN_MULTIPLE), SMALL_COLUMNS if length == SMALL_ROWS else 0)
+    width = (
+        max(round_up(rank, COLUMN_MULTIPLE), SMALL_COLUMNS if length == SMALL_ROWS else 1)
+        if padded
+        else rank
+    )
     columns = _aligned_zeros(width, length)
     np.matmul(known.basis.transform.T, predictor.columns, out=columns[:rank, :rows])
     columns[:, np.flatnonzero(~known.informative)] = 0

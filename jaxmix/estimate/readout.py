@@ -21,6 +21,7 @@ class Coefficients(NamedTuple):
 
     estimate: Float[np.ndarray, " columns"]  # ±inf on a boundary, and NaN if the data cannot tell
     covariance: Float[np.ndarray, "columns columns"]  # from the joint information
+    errors: Float[np.ndarray, "errors columns"]  # see `independent_errors`
     identified: Identified
     root_variance: float  # for a shared part at 0, the variance of its square root
 
@@ -31,12 +32,27 @@ class GroupEstimate(NamedTuple):
     factor: GroupFactor
     standard_effects: Float[np.ndarray, "levels effects"]  # the factor turns these into the effects
     is_singular: Bool[np.ndarray, " effects"]  # whether the earlier effects determine each
-    # The factor's error is the sum of these matrices, each times its own standard normal.
-    errors: Float[np.ndarray, "entries effects effects"]
+    errors: Float[np.ndarray, "errors effects effects"]  # the factor's
+
+
+def independent_errors(
+    point: Point, is_padding: Bool[np.ndarray, " n"]
+) -> Float[np.ndarray, "errors n"]:
+    """Vectors whose sum, each times a standard normal of its own, has the estimate's covariance.
+
+    Carried through to every parameter, they keep the whole joint covariance.
+    """
+    scale = np.sqrt(np.diagonal(point.covariance))[~is_padding]
+    block = np.nan_to_num(
+        point.covariance[np.ix_(~is_padding, ~is_padding)] / np.outer(scale, scale)
+    )
+    variances, axes = np.linalg.eigh(block)
+    return (axes * np.sqrt(abs(variances))).T * scale @ np.eye(len(is_padding))[~is_padding]
 
 
 def coefficients(
     point: Point,
+    errors: Float[np.ndarray, "errors n"],
     places: Int[np.ndarray, " rank"],
     known: Identified,
     predictor: Predictor,
@@ -46,13 +62,14 @@ def coefficients(
 ) -> tuple[np.ndarray, Coefficients]:
     """Finite coefficients for the model, and those to report. `unit` is 0 unless it is a root."""
     leaves, jacobian = point.leaves[places], known.basis.transform * point.slope[places]
-    covariance = jacobian @ point.covariance[np.ix_(places, places)] @ jacobian.T
+    errors = errors[:, places] @ jacobian.T
+    covariance = errors.T @ errors
     step = jacobian @ point.step[places] * converged
     direction, unknown = known.direction, known.basis.aliased
     root_variance = np.nan
     if unit and at_zero.all():
         root_variance = unit * point.covariance[places[0], places[0]]
-        leaves, direction = np.array([LOG_OF_ZERO]), np.array([-1.0])
+        leaves, direction, errors = np.array([LOG_OF_ZERO]), np.array([-1.0]), 0 * errors
     elif (abs(step @ predictor.columns) * known.informative).max() > DRIFT_STEP:
         reach = abs(predictor.columns).max(axis=1)
         unknown = unknown | (np.sqrt(np.diagonal(covariance)) * reach > DRIFT_ERROR)
@@ -63,12 +80,17 @@ def coefficients(
     )
     is_finite = np.isfinite(estimate)
     return finite, Coefficients(
-        estimate, np.where(is_finite[:, None] & is_finite, covariance, np.nan), known, root_variance
+        estimate,
+        np.where(is_finite[:, None] & is_finite, covariance, np.nan),
+        errors,
+        known,
+        root_variance,
     )
 
 
 def group(
     point: Point,
+    errors: Float[np.ndarray, "errors n"],
     places: GroupFactor,
     transform: Float[np.ndarray, "effects effects"],
     standard_effects: Float[np.ndarray, "levels effects"],
@@ -82,6 +104,5 @@ def group(
     signs = np.where(np.diagonal(triangle) < 0, -1, 1)
     rotation = rotation * signs
     factor = GroupFactor.from_matrix(triangle.T * signs + 0.0, places.blocks)
-    variances, axes = np.linalg.eigh(np.nan_to_num(point.covariance[np.ix_(at, at)]))
-    errors = transform @ np.moveaxis(placement @ (axes * np.sqrt(abs(variances))), -1, 0) @ rotation
+    errors = transform @ np.einsum("ije,ke->kij", placement, errors[:, at]) @ rotation
     return GroupEstimate(factor, standard_effects @ rotation, np.diagonal(matrix) == 0, errors)

@@ -57,6 +57,8 @@ def _restarts(
         far = FAR_SD if is_sd[index] else max(FAR, start[index])
         restart[index] = far if at_zero[index] else NEAR
         yield restart, not at_zero[index]
+        if is_root[index] and at_zero[index] and is_sd.any():
+            yield np.where(is_sd, NEAR, restart), False
 
     others = [
         i for part, own in places.coef.items() if part != "mean" for i in own if not is_root[i]

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import Token
 
+PLACEHOLDER = "__group_term_{}__"
+
 
 class Bar(NamedTuple):
     """The text on either side of a bar."""
@@ -31,7 +33,7 @@ def cut_bars(formula: str) -> tuple[str, dict[str, Bar]]:
         elif token.kind is Token.Kind.CONTEXT and opened:
             start, bar = opened.pop()
             if bar:
-                name = f"__group_term_{len(bars)}__"
+                name = PLACEHOLDER.format(len(bars))
                 effects = formula[start + 1 : bar.source_start]
                 groups = formula[bar.source_end + 1 : token.source_start]
                 bars[name] = Bar(effects.strip(), groups.strip(), bar.token == "|")

@@ -12,9 +12,7 @@ from formulaic.parser.types import Factor
 from jaxmix.exceptions import quoted
 from jaxmix.formula.frames import row_name
 from jaxmix.formula.terms import FUNCTIONS, Terms, alone, needed_columns
-from jaxmix.model.design import Predictor
-
-MAX_REPEATED_ROWS = 10**7  # the most that we write out to learn a transform under weights
+from jaxmix.model.design import MAX_OBSERVATIONS, Predictor
 
 
 class Encoder(NamedTuple):
@@ -52,7 +50,7 @@ def learn(
     if not has_state or (weight == 1).all():
         return encoder, predictor
     # A centre, a scale or a knot must be that of the repeated rows.
-    if weight.sum() > MAX_REPEATED_ROWS:
+    if weight.sum() > MAX_OBSERVATIONS:
         raise ValueError(
             f"The weights stand for {weight.sum():,.0f} rows, too many to find the centres or knots "
             "of the formula's transforms. Compute those columns before the fit."

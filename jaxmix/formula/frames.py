@@ -21,6 +21,17 @@ def column_names(data: Any) -> list[str]:
     return nw.from_native(data, eager_only=True).columns
 
 
+def snapshot(data: Any) -> Any:
+    """The table as it is now, with no copy of its columns: later changes to it do not show."""
+    if isinstance(data, pd.DataFrame):
+        return data.copy(deep=False)
+    return (
+        dict(data)
+        if isinstance(data, Mapping)
+        else nw.from_native(data, eager_only=True).clone().to_native()
+    )
+
+
 def read_columns(data: Any, names: Iterable[str]) -> pd.DataFrame:
     """These columns, under the index that messages use to name a row."""
     names, available = list(dict.fromkeys(names)), column_names(data)
@@ -73,6 +84,9 @@ def _from_mapping(data: Mapping, names: list[str]) -> pd.DataFrame:
 
 
 def _from_series(series: nw.Series) -> Any:
+    if series.dtype.is_integer() and series.null_count():
+        # NumPy would make floats of them, and so merge large identifiers.
+        return pd.array(series.to_list())
     if series.dtype == nw.Enum:
         return pd.Categorical(series.to_list(), series.cat.get_categories().to_list())
     return (

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from jaxmix.estimate.basis import find_basis, triangular_factor
+from jaxmix.estimate.identify import determines_covariance
 from jaxmix.exceptions import quoted
 from jaxmix.formula.encoding import Encoder, learn
 from jaxmix.formula.terms import GroupTerm, Terms
@@ -35,16 +35,19 @@ class GroupEncoder(NamedTuple):
     def columns(self, frame: pd.DataFrame) -> Float[np.ndarray, "effects rows"]:
         return np.vstack([encoder.encode(frame).columns for encoder in self.effects])
 
-    def codes(self, frame: pd.DataFrame) -> Int[np.ndarray, " rows"]:
-        """Each row's level, or -1 for one that the fit has not seen."""
+    def codes(self, frame: pd.DataFrame, *, all_new: bool) -> Int[np.ndarray, " rows"]:
+        """Each row's level, or a negative number for each level that the fit has not seen."""
         codes, levels = _factorize(frame, self.by)
+        if all_new:
+            return -1 - codes
         for i, name in enumerate(self.by if len(frame) else ()):
             known, given = (_kind(index.get_level_values(i)) for index in (self.levels, levels))
-            if known != given:
+            if known != given and "a mix" not in (known, given):
                 raise ValueError(
                     f"The groups in `{name}` were named by {known} in the fit, but by {given} here."
                 )
-        return self.levels.get_indexer(levels)[codes]
+        seen = self.levels.get_indexer(levels)
+        return np.where(seen >= 0, seen, -np.cumsum(seen < 0))[codes]
 
 
 Named = tuple[GroupEncoder, Grouping]
@@ -90,23 +93,22 @@ def _learn(
     columns, blocks = np.vstack([predictor.columns for _, predictor in learnt]), []
     for term, (effects, _) in zip(terms, learnt, strict=True):
         blocks += [len(effects.names)] if term.is_correlated else [1] * len(effects.names)
-    if (aliased := find_basis(triangular_factor(columns, weight)).aliased).any():
-        raise ValueError(
-            f"The effect {quoted(np.array(encoder.effect_names)[aliased])} of `{encoder.name}` only "
-            "repeats the others. Drop it, or write `0 +` in a term that should have no intercept."
-        )
-    return encoder, Grouping(
+    grouping = Grouping(
         codes.astype(np.int32), columns, np.zeros(len(levels), np.int32), tuple(blocks), False
     )
+    if not determines_covariance(grouping, weight):
+        raise ValueError(
+            f"The data cannot tell apart the effects {quoted(encoder.effect_names)} of `{encoder.name}`. "
+            "One repeats the others (for a term with no intercept, write `0 +`), or is a slope on "
+            "something that never varies within a level."
+        )
+    return encoder, grouping
 
 
 def _factorize(frame: pd.DataFrame, by: tuple[str, ...]) -> tuple[np.ndarray, pd.Index]:
     """Each row's level, and the levels in sorted order."""
     codes, levels = zip(*(frame[name].factorize(sort=True) for name in by), strict=True)
-    levels = tuple(
-        pd.Index(np.asarray(one), name=name).infer_objects()
-        for one, name in zip(levels, by, strict=True)
-    )
+    levels = tuple(_plain_index(one, name) for one, name in zip(levels, by, strict=True))
     if len(by) == 1:
         return codes[0], levels[0]
     combined = np.zeros(len(frame), np.int64)
@@ -117,14 +119,18 @@ def _factorize(frame: pd.DataFrame, by: tuple[str, ...]) -> tuple[np.ndarray, pd
     return combined, pd.MultiIndex(levels, [column[first] for column in codes], names=by)
 
 
+def _plain_index(labels: pd.Index, name: str) -> pd.Index:
+    """In a dtype that does not depend on the kind of table that they came in."""
+    index = pd.Index(np.asarray(labels), name=name).infer_objects()
+    return pd.to_datetime(index) if index.inferred_type == "date" else index
+
+
 def _kind(labels: pd.Index) -> str:
-    return (
-        "numbers"
-        if labels.dtype.kind in "biuf"
-        else "dates"
-        if labels.dtype.kind == "M"
-        else "text"
-    )
+    """Labels of two kinds never match, so every group would silently count as new."""
+    if isinstance(labels, pd.DatetimeIndex):
+        return "dates" if labels.tz is None else "times with a zone"
+    kinds = {"integer": "numbers", "floating": "numbers", "boolean": "booleans", "string": "text"}
+    return kinds.get(labels.inferred_type, "a mix")
 
 
 def _parents(inner: Grouping, outer: Grouping) -> np.ndarray | None:

@@ -11,12 +11,18 @@ from jaxmix.model.design import Predictor
 from jaxmix.model.families import Family, Zeros
 
 
-def check_counts(response: Factor, count: np.ndarray, family: Family, frame: pd.DataFrame) -> None:
+def check_truncation(
+    response: Factor, count: np.ndarray, family: Family, frame: pd.DataFrame
+) -> None:
     if family.zeros is Zeros.TRUNCATED and not count.all():
         raise ValueError(
             f"With `truncated=True` no count can be 0, but `{response}` is 0 in "
             f"{row_name(frame, int(np.argmin(count)))}. Drop the zeros, or model them with `hurdle=`."
         )
+
+
+def check_counts(response: Factor, count: np.ndarray, family: Family, frame: pd.DataFrame) -> None:
+    check_truncation(response, count, family, frame)
     if not count.any():
         raise ValueError(
             f"`{response}` is 0 in every row, so its mean is 0 and there is nothing to fit."

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool
+from formulaic.parser.types import Factor
+from jaxtyping import Bool, Int
 
 from jaxmix.exceptions import DataWarning, warn
 from jaxmix.formula import rows
@@ -15,6 +16,7 @@ from jaxmix.formula.frames import (
     holds_labels,
     like_fitted,
     read_columns,
+    snapshot,
     with_plain_dtypes,
 )
 from jaxmix.formula.grouping import GroupEncoder, Named, arrange, learn_groups
@@ -29,21 +31,33 @@ class NewRows(NamedTuple):
     """Rows to predict for."""
 
     predictors: Predictors
-    groups: list[tuple[np.ndarray, np.ndarray]]  # each grouping's codes, -1 if unseen, and columns
+    groups: list[
+        tuple[np.ndarray, np.ndarray]
+    ]  # each grouping's codes, below 0 if new, and columns
     complete: Bool[np.ndarray, " given"]  # which of the given rows these are
 
     @classmethod
     def of(cls, design: Design, meaning: str) -> Self:
-        groups = [(np.where(meaning == "new", -1, g.codes), g.columns) for g in design.groups]
+        groups = [(-1 - g.codes if meaning == "new" else g.codes, g.columns) for g in design.groups]
         return cls(
             design.predictors, [] if meaning == "zero" else groups, np.ones(len(design.count), bool)
         )
+
+
+class Source(NamedTuple):
+    """Where the fitted rows came from."""
+
+    data: Any  # the user's table, for columns that a check or a cluster may ask for later
+    positions: Int[np.ndarray, " rows"]
+    labels: pd.DataFrame  # the fitted rows' factors, under the index that names those rows
 
 
 class Specification(NamedTuple):
     """All that turns a data frame into a model's predictors."""
 
     formulas: dict[str, str]  # as given, for each part that has one
+    response: Factor
+    freq_weights: str | None
     family: Family
     encoders: dict[str, Encoder]
     groups: tuple[GroupEncoder, ...]
@@ -54,14 +68,14 @@ class Specification(NamedTuple):
     def names(self, part: str) -> list[str]:
         return self.encoders[part].names
 
-    def encode(self, data: Any, meaning: str) -> NewRows:
+    def encode(self, data: Any, meaning: str, *, with_labels: bool = False) -> NewRows:
         """Only the columns that this meaning of the groups needs are read."""
         groups = () if meaning == "zero" else self.groups
         encoders = [*self.encoders.values(), *(one for group in groups for one in group.effects)]
         columns = needed_columns(
             (f for one in encoders for f in one.factors), list(self.held_labels)
         )
-        by = [name for group in groups if meaning == "fitted" for name in group.by]
+        by = [name for group in groups if meaning == "fitted" or with_labels for name in group.by]
         given = read_columns(data, columns + by)
         complete = given.notna().all(axis=1).to_numpy()
         given = given[complete]
@@ -70,15 +84,17 @@ class Specification(NamedTuple):
         unseen = np.full(len(frame), -1)
         return NewRows(
             predictors,
-            [(g.codes(given) if by else unseen, g.columns(frame)) for g in groups],
+            [
+                (g.codes(given, all_new=meaning == "new") if by else unseen, g.columns(frame))
+                for g in groups
+            ],
             complete,
         )
 
 
 def specify(
     formulas: dict[str, str], data: Any, family: Family, freq_weights: str | None
-) -> tuple[Specification, Design, pd.DataFrame]:
-    """The specification, the design, and its rows' columns of labels."""
+) -> tuple[Specification, Design, Source]:
     if not isinstance(freq_weights, str | None):
         raise TypeError("`freq_weights` must be the name of a column.")
     available = column_names(data)
@@ -122,9 +138,24 @@ def specify(
     held_labels = {name: holds_labels(frame[name]) for name in columns}
     left_out = len(given) - len(complete)
     specification = Specification(
-        formulas, family, encoders, group_encoders, held_labels, left_out, row_effect
+        formulas,
+        response,
+        freq_weights,
+        family,
+        encoders,
+        group_encoders,
+        held_labels,
+        left_out,
+        row_effect,
     )
-    return specification, design, frame[encoders["mean"].label_columns(columns)]
+    positions = np.flatnonzero(given.notna().all(axis=1))
+    if freq_weights:
+        positions = positions[complete[freq_weights].to_numpy(float) > 0]
+    return (
+        specification,
+        design,
+        Source(snapshot(data), positions, frame[encoders["mean"].label_columns(columns)]),
+    )
 
 
 def _find_row_effect(

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from formulaic.parser.types import Factor, Term
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.code import sanitize_variable_names
 
-from jaxmix.formula.bars import Bar, cut_bars
+from jaxmix.formula.bars import PLACEHOLDER, Bar, cut_bars
 
 # Functions that R's formulas know and formulaic's do not.
 FUNCTIONS = {name: getattr(np, name) for name in ("sqrt", "log1p", "expm1", "sin", "cos")}
@@ -94,9 +95,8 @@ def _parse(formula: str, available: list[str]) -> tuple[Formula, dict[str, Bar]]
             plain, context={"__formulaic_variables_available__": available}
         ), bars
     except (FormulaicError, SyntaxError) as error:
-        reason = str(error).splitlines()[
-            0
-        ]  # the rest is the formula again, in a terminal's colours
+        # The later lines are the formula again, in a terminal's colours.
+        reason = re.sub(PLACEHOLDER.format(r"\d+"), "(… | …)", str(error).splitlines()[0])
         raise ValueError(f"Cannot read the formula `{formula}`: {reason}") from None
 
 
@@ -126,9 +126,16 @@ def _sort_terms(side: SimpleFormula, bars: dict[str, Bar], formula: str) -> Term
 
 def _group_terms(bar: Bar) -> list[GroupTerm]:
     """`a/b` is two terms, for `a` and `a:b`."""
-    (effects, _), (factors, _) = _parse(f"~ {bar.effects}", []), _parse(f"0 + {bar.groups}", [])
+    (effects, _), (factors, _) = (
+        _parse(f"~ {bar.effects}", []),
+        _parse(f"0 + {bar.groups or 0}", []),
+    )
     by = [factor for term in factors for factor in term.factors]
-    if not effects or any(_is_offset(factor) for term in effects for factor in term.factors):
+    if (
+        not effects
+        or "." in bar.effects.split()
+        or any(_is_offset(factor) for term in effects for factor in term.factors)
+    ):
         raise ValueError(
             f"Left of a bar stand the effects that vary, such as `1 + x`, not `{bar.effects}`."
         )

@@ -29,6 +29,14 @@ def log_likelihood(model: CountRegression, design: Design) -> Float[Array, ""]:
     return jnp.sum(design.weight * law.log_prob(design.count))
 
 
+@jax.jit
+def row_slopes(model: CountRegression, design: Design) -> Linear:
+    """The slope of each row's log-probability in each linear predictor."""
+    return diagonal_jacobian(
+        lambda x: model.family.law(x).log_prob(design.count), model.linear(design.predictors)
+    )[1]
+
+
 def expand(model: CountRegression, design: Design) -> Quadratic:
     """The log-likelihood to second order. Rows beyond one chunk must fill whole chunks."""
     rows = len(design.count)

@@ -89,3 +89,17 @@ def effect_covariances(
     return tuple(
         factor.matrix @ (slope + slope.mT) @ factor.matrix.T / 2 for factor, slope in pairs
     )
+
+
+@jax.jit
+def effect_responses(
+    model: CountRegression, design: Design, information: Array, shifts: Float[Array, "rows shifts"]
+) -> Effects:
+    """How the most probable effects move, for each of these small shifts in the rows' log means."""
+    rows, inputs = split(model, design)
+    factor = elimination.factorize(rows.groups, inputs.loadings, information)
+    return elimination.solve(
+        rows.groups,
+        factor,
+        elimination.to_levels(rows.groups, inputs.loadings, -information[:, None] * shifts),
+    )

@@ -13,6 +13,7 @@ from jax.ops import segment_sum
 from jaxtyping import Float
 
 from jaxmix.likelihood.conditional import Rows
+from jaxmix.likelihood.elimination import Groups
 from jaxmix.model.design import Linear
 
 # The nodes along each axis that a fit tries in turn, for one effect and for two. One node is Laplace.
@@ -42,6 +43,10 @@ class Frame(NamedTuple):
     reach: Float[Array, "rows effects"]
     centre: Float[Array, "levels effects"]
     spread: Float[Array, "levels effects effects"]
+
+
+def can_integrate(groups: Groups) -> bool:
+    return len(groups) == 1 and groups[0].shape[1] in LADDERS
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """The data of a regression, as arrays. Rows are always the last axis."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,10 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxmix.model.arrays import Numbers
 from jaxmix.model.groups import Grouping
+
+MAX_OBSERVATIONS = 10**7
 
 
 class Predictor(NamedTuple):
@@ -44,6 +47,22 @@ class Design(NamedTuple):
     weight: Float[Numbers, " rows"]
     predictors: Predictors
     groups: tuple[Grouping, ...] = ()
+
+    def copies(self) -> Int[np.ndarray, " observations"]:
+        """Each row's position, as many times as it stands."""
+        if self.weight.sum() > MAX_OBSERVATIONS:
+            raise ValueError(
+                f"The weights stand for more than {MAX_OBSERVATIONS:,} rows, too many to write out."
+            )
+        return np.repeat(np.arange(len(self.weight)), self.weight.astype(int))
+
+    def repeated(self) -> "Design":
+        """The design that its weights stand for."""
+        at = self.copies()
+        groups = tuple(
+            dataclasses.replace(g, codes=g.codes[at], columns=g.columns[:, at]) for g in self.groups
+        )
+        return self.map_rows(lambda x: x[..., at])._replace(weight=np.ones(len(at)), groups=groups)
 
     def map_rows(self, function: Callable[[Any], Any]) -> "Design":
         """Apply `function` to every array that has an entry for each row, and drop the groups."""

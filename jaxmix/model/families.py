@@ -45,6 +45,11 @@ class Family:
         return words[0].upper() + words[1:]
 
     @property
+    def label(self) -> str:
+        """The title, with the name's abbreviation if it has one."""
+        return f"{self.zeros.value} {self.name.rpartition('(')[2].rstrip(')')}".strip()
+
+    @property
     def has_dispersion(self) -> bool:
         return not issubclass(self.mixture, Poisson)
 

@@ -23,6 +23,11 @@ class Grouping(eqx.Module):
         """The number of levels, and of effects that each has."""
         return len(self.parents), len(self.columns)
 
+    @property
+    def runs(self) -> list[Float[np.ndarray, "_ rows"]]:
+        """The columns of each run of correlated effects."""
+        return np.split(self.columns, np.cumsum(self.blocks)[:-1])
+
 
 class GroupFactor(eqx.Module):
     """A lower triangular L, for effects that are N(0, LLᵀ). Any entries are valid, 0 included.
@@ -51,7 +56,9 @@ class GroupFactor(eqx.Module):
 
     @property
     def sd(self) -> Float[Array, " effects"]:
-        return jnp.linalg.norm(self.matrix, axis=1)
+        # The root's slope at 0 would be NaN, and a fit on the boundary starts exactly there.
+        variance = jnp.sum(self.matrix**2, axis=1)
+        return jnp.where(variance > 0, jnp.sqrt(jnp.where(variance > 0, variance, 1)), 0)
 
 
 def _free_entries(blocks: tuple[int, ...]) -> np.ndarray:

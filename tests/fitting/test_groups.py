@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import optax
 import pandas as pd
+import polars
 import pytest
 import scipy.optimize
 import scipy.special
@@ -140,6 +141,7 @@ def test_no_group_variance_is_a_boundary():
     )
     assert_allclose([fit.loglik, *fit.se], [-26.573042, 42**-0.5], atol=1e-6)
     assert "is 0, on the boundary" in fit.summary()
+    assert jax.grad(lambda factor: factor.sd.sum())(fit.model.group_factors[0]).entries == 0
     lower, upper = fit.variance_confint().loc["sd:g:Intercept", ["lower", "upper"]]
     assert lower == 0 < upper < 1
 
@@ -288,7 +290,9 @@ def test_too_many_crossed_levels_are_refused():
         ("y ~ (1 | log(e))", {}, "Right of a bar"),
         ("y ~ (1 | gg)", {}, "Did you mean `g`"),
         ("y ~ (1 | one)", {}, "only one level"),
-        ("y ~ (1 | g) + (x | g)", {}, "`Intercept` of `g` only repeats"),
+        ("y ~ (1 | g) + (x | g)", {}, "cannot tell apart the effects"),
+        ("y ~ (I(g == 'a') | g)", {}, "never varies within a level"),
+        ("y ~ (. | g)", {}, "Left of a bar"),
         ("y ~ (1 | g/one)", {}, "divide the rows in the same way"),
         ("y ~ x", {"zero_inflation": "~ (1 | g)"}, "only the mean"),
         ("y ~ x", {"dispersion_formula": "~ (1 | g)"}, "only the mean"),
@@ -299,3 +303,27 @@ def test_too_many_crossed_levels_are_refused():
 def test_a_bad_group_term_is_explained(dozen, formula, options, message):
     with pytest.raises(ValueError, match=message):
         jm.fit(formula, dozen.assign(one=1), **options)
+
+
+def test_a_slope_on_a_level_of_zeros_is_refused(dozen):
+    with pytest.raises(ValueError, match="rests on rows"):
+        poisson("y ~ x + (x || g)", dozen.assign(y=dozen.y * (1 - dozen.x)))
+
+
+def test_large_identifiers_stay_apart_beside_a_null(dozen):
+    data = polars.DataFrame(
+        {"y": dozen.y.to_numpy(), "g": [2**60 + i // 4 for i in range(11)] + [None]}
+    )
+    with pytest.warns(jm.DataWarning, match="1 in `g`"):
+        assert len(poisson("y ~ (1 | g)", data).group_effects["g"]) == 3
+
+
+def test_dates_name_the_same_groups_in_any_table(dozen):
+    days = pd.to_datetime(np.repeat(["2020-01-01", "2020-01-02", "2020-01-03"], 4))
+    fit = poisson(
+        "y ~ (1 | day)", polars.DataFrame({"y": dozen.y.to_numpy(), "day": list(days.date)})
+    )
+    assert_allclose(fit.predict({"day": list(days.date)}), fit.predict())
+    assert_allclose(fit.predict(pd.DataFrame({"day": days})), fit.predict())
+    with pytest.raises(ValueError, match="by dates in the fit, but by times with a zone"):
+        fit.predict(pd.DataFrame({"day": days.tz_localize("UTC")}))

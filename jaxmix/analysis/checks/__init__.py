@@ -1,0 +1,1 @@
+"""Checking a fit against simulations from itself."""

@@ -1,0 +1,164 @@
+"""The data beside simulations from the fit, reduced to sums a few rows at a time.
+
+Every sum has the data first and then each simulation. A count's residual is the normal score of its
+rank among those of its own row, which under the fit is alike for them all, and needs no cdf.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.ops import segment_sum
+from jaxtyping import Float, Int, PRNGKeyArray
+from scipy.special import ndtri
+
+from jaxmix.model.arrays import Numbers
+from jaxmix.model.design import Linear
+from jaxmix.model.families import Family, Zeros
+from jaxmix.numerics.autodiff import diagonal_jacobian, stored
+from jaxmix.numerics.special import log
+from jaxmix.progress import progress
+
+CHUNK_ROWS = 128
+BINS = 32  # for the frequencies of the counts
+RANGES = 3  # of the fitted mean
+UPPER_SHARE = 0.01  # of each row's own law: its upper tail
+MAX_LEVELS = 4096  # more levels are pooled into this many, which costs power but not validity
+
+
+class Cases(NamedTuple):
+    """One entry for each observation."""
+
+    counts: Float[np.ndarray, " rows"]
+    linear: dict[str, np.ndarray]
+    mean: Float[np.ndarray, " rows"]
+    columns: Float[
+        np.ndarray, "columns rows"
+    ]  # those of the mean, scaled so that their scores are white
+    codes: Int[np.ndarray, "groupings rows"]  # -1 for a row in no level
+
+
+class Sums(NamedTuple):
+    least: Float[Numbers, " sets"]  # the number of zeros or, in a truncated law, of ones
+    frequencies: Float[Numbers, "bins sets"]
+    maximum: Float[Numbers, " sets"]
+    upper: Float[Numbers, " sets"]
+    powers: Float[Numbers, "3 sets"]  # of the residuals
+    squares_by_range: Float[Numbers, "ranges sets"]
+    log_ratio_cubes: Float[Numbers, " sets"]
+    by_level: tuple[Float[Numbers, "levels sets"], ...]  # of the residuals, for each grouping
+    scores: Float[
+        Numbers, "scores sets"
+    ]  # in each part's constant, and in the log mean's own scale
+    column_scores: Float[Numbers, "columns sets"]
+
+
+class Replicates(NamedTuple):
+    sums: Sums
+    edges: Float[np.ndarray, " bins"]  # the least count of each bin
+    residuals: Float[np.ndarray, " rows"]  # the data's
+    level_sizes: list[np.ndarray]
+
+
+def replicate(family: Family, cases: Cases, draws: int, key: PRNGKeyArray) -> Replicates:
+    rows, codes = len(cases.counts), np.where(cases.codes < 0, -1, cases.codes % MAX_LEVELS)
+    levels = tuple(2 ** int(np.ceil(np.log2(own.max() + 1))) for own in codes)
+    ranges = np.argsort(np.argsort(cases.mean, kind="stable")) * RANGES // rows
+    edges = _edges(family, cases, jax.random.fold_in(key, rows))
+    normal_scores = ndtri((np.arange(draws + 1) + 0.5) / (draws + 1))
+    centred = cases.linear["mean"] - np.median(cases.linear["mean"])
+    total, residuals = None, []
+    for start in progress(range(0, rows, CHUNK_ROWS), "Checking"):
+        at = np.arange(start, start + CHUNK_ROWS)
+        part, own_ranges, own_centred = jax.tree.map(
+            functools.partial(np.take, indices=at, axis=-1, mode="clip"),
+            (cases._replace(codes=codes), ranges, centred),
+        )
+        counts, jittered = _draw(family, part.counts, part.linear, key, start, draws)
+        # NumPy sorts ten times as fast as XLA does on a CPU.
+        z = np.empty(counts.shape)
+        np.put_along_axis(z, np.argsort(jittered, axis=1), normal_scores, axis=1)
+        sums = _reduce(family, levels, part, own_ranges, own_centred, at < rows, edges, counts, z)
+        total = sums if total is None else _combine(total, sums)
+        residuals.append(z[: rows - start, 0].copy())
+    sizes = [
+        np.bincount(own[own >= 0], minlength=size) for own, size in zip(codes, levels, strict=True)
+    ]
+    return Replicates(jax.device_get(total), edges, np.concatenate(residuals), sizes)
+
+
+def _edges(family: Family, cases: Cases, key: PRNGKeyArray) -> np.ndarray:
+    """Single counts while they are few, then wider bins, over the range of a trial simulation."""
+    at = np.linspace(0, len(cases.counts) - 1, CHUNK_ROWS).astype(int)
+    trial = _draw(
+        family, cases.counts[at], {part: x[at] for part, x in cases.linear.items()}, key, 0, 100
+    )[0]
+    low, high = np.quantile(np.asarray(trial)[:, 1:], [0.005, 0.995]).round()
+    edges = (
+        np.arange(low, high + 2)
+        if high - low < BINS - 2
+        else np.geomspace(low + 4, high + 4, BINS - 1).round() - 4
+    )
+    edges = np.unique([int(family.zeros is Zeros.TRUNCATED), *edges])
+    return np.pad(edges, (0, BINS - len(edges)), constant_values=np.inf)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 5))
+def _draw(
+    family: Family, count: Array, linear: Linear, key: PRNGKeyArray, start: int, draws: int
+) -> tuple[Array, Array]:
+    """The counts, and the same with their ties broken at random."""
+    count_key, jitter_key = jax.random.split(jax.random.fold_in(key, start))
+    counts = jnp.column_stack([count, family.law(linear).sample(count_key, (draws,)).T])
+    return counts, counts + jax.random.uniform(jitter_key, counts.shape, jnp.float32)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _reduce(
+    family: Family,
+    levels: tuple[int, ...],
+    cases: Cases,
+    ranges: Array,
+    centred: Array,
+    is_real: Array,
+    edges: Array,
+    counts: Array,
+    z: Array,
+) -> Sums:
+    linear = {part: x[:, None] for part, x in cases.linear.items()}
+    slopes = jax.tree.map(
+        stored, diagonal_jacobian(lambda x: family.law(x).log_prob(counts), linear)[1]
+    )
+    real, z = is_real.astype(z.dtype), z * is_real[:, None]
+    counts = jnp.where(is_real[:, None], counts, -1)
+    log_ratio = log((abs(counts) + 0.5) / (cases.mean[:, None] + 0.5))
+    bins = jnp.searchsorted(edges, counts, side="right", method="compare_all")
+    frequencies = (
+        jnp.zeros((BINS + 1, counts.shape[1])).at[bins, jnp.arange(counts.shape[1])].add(1)
+    )
+    return Sums(
+        least=jnp.sum(counts == int(family.zeros.truncates), axis=0),
+        frequencies=frequencies[1:],
+        maximum=counts.max(axis=0),
+        upper=jnp.sum(z > ndtri(1 - UPPER_SHARE), axis=0),
+        powers=jnp.stack([jnp.sum(z**power, axis=0) for power in (1, 2, 3)]),
+        squares_by_range=segment_sum(z * z, ranges, RANGES),
+        log_ratio_cubes=real @ log_ratio**3,
+        by_level=tuple(
+            segment_sum(z, codes, size) for codes, size in zip(cases.codes, levels, strict=True)
+        ),
+        scores=jnp.stack(
+            [*(real @ slope for slope in slopes.values()), (real * centred) @ slopes["mean"]]
+        ),
+        column_scores=(cases.columns * real) @ slopes["mean"],
+    )
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _combine(total: Sums, sums: Sums) -> Sums:
+    return jax.tree.map(jnp.add, total, sums)._replace(
+        maximum=jnp.maximum(total.maximum, sums.maximum)
+    )

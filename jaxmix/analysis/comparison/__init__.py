@@ -1,0 +1,1 @@
+"""Comparing fits to the same rows."""

@@ -1,0 +1,145 @@
+"""A comparison of fits, and its report."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from jaxmix.analysis import diagnosis
+from jaxmix.analysis.comparison import sensitivity
+from jaxmix.analysis.comparison.hypotheses import pairwise_tests
+from jaxmix.analysis.figures.comparison import comparison_figure
+from jaxmix.analysis.fitted import Fitted
+from jaxmix.analysis.report import Printable, Report, Table, p_value, short
+from jaxmix.analysis.simulation import check_draws
+from jaxmix.estimate.estimator import estimate
+from jaxmix.exceptions import quoted
+from jaxmix.likelihood.quadrature import can_integrate
+from jaxmix.model.families import Zeros
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+LEAST_DRAWS = 20  # with fewer, no p-value could fall below 0.05
+
+
+class Comparison(Printable):
+    """Several fits to the same rows.
+
+    Attributes:
+        table: Each fit's log-likelihood, number of parameters, AIC and BIC.
+        tests: For each pair, a likelihood-ratio test if they are nested, or else two bootstrap tests.
+        coefficients: Each coefficient under each fit, with its 95 % interval, and if that `changes` side.
+        features: The share of zeros, two upper quantiles and the third factorial moment, beside the data's.
+        method: How the groups were integrated out in all of these, or None if there are none.
+    """
+
+    def __init__(self, fits: dict[str, Fitted], draws: int, seed: int) -> None:
+        check_draws(draws, LEAST_DRAWS)
+        _check_same_rows(fits)
+        fits, self.method, self._refitted = _under_one_method(fits)
+        if failed := [name for name, fit in fits.items() if diagnosis.failure(fit)]:
+            raise ValueError(
+                f"The fit {quoted(failed)} did not converge, so its likelihood cannot be compared."
+            )
+        rows = {
+            name: (fit.estimate.loglik, fit.parameters, fit.aic, fit.bic)
+            for name, fit in fits.items()
+        }
+        self.table = pd.DataFrame(
+            list(rows.values()), list(rows), ["loglik", "parameters", "aic", "bic"]
+        )
+        self.table["delta_aic"] = self.table["aic"] - self.table["aic"].min()
+        self.tests = pairwise_tests(fits, draws, seed)
+        self.coefficients = sensitivity.coefficients(fits)
+        self.features = sensitivity.features(fits, seed)
+
+    def plot(self) -> "Figure":
+        """The coefficients under each fit, and each fit's features against the data's."""
+        return comparison_figure(self.table, self.coefficients, self.features)
+
+    def _report(self) -> Report:
+        fits = [
+            [name, f"{ll:.2f}", str(k), *(f"{x:.2f}" for x in rest)]
+            for name, ll, k, *rest in self.table.itertuples()
+        ]
+        tests = [
+            [
+                f"{null}, against {other}",
+                test,
+                f"{statistic:.2f}",
+                "-" if math.isnan(df) else f"{df:.0f}",
+                p_value(p),
+            ]
+            for null, other, test, statistic, df, p in self.tests.itertuples(index=False)
+        ]
+        features = [[name, *map(short, values)] for name, *values in self.features.itertuples()]
+        blocks: list[str | Table] = [
+            Table(("Fit", "Log-likelihood", "Parameters", "AIC", "BIC", "ΔAIC"), fits)
+        ]
+        if self.method:
+            refitted = (
+                f" For that, {quoted(self._refitted)} was refitted." if self._refitted else ""
+            )
+            blocks.append(
+                f"Group effects are integrated out by {self.method} in every fit.{refitted}"
+            )
+        blocks += [
+            Table(("Null", "Test", "Statistic", "df", "p"), tests),
+            "A small p is evidence against the null.",
+        ]
+        return Report.of(
+            "Comparison of fits",
+            [*blocks, *self._sensitivity(), Table(("Counts", *self.features), features)],
+        )
+
+    def _sensitivity(self) -> list[str | Table]:
+        table = self.coefficients
+        cells = table.apply(lambda row: "{} ({}, {})".format(*map(short, row.iloc[:3])), axis=1)
+        changed = table.index[table["changes"]].unique("coefficient")
+        rows = [
+            [
+                name + " *" * (name in changed),
+                *(cells.get((name, fit), "") for fit in self.table.index),
+            ]
+            for name in table.index.unique("coefficient")
+        ]
+        verdict = (
+            f"* The conclusion on {quoted(changed)} depends on the fit: its interval is not on the same side of 0 in all."
+            if len(changed)
+            else "No conclusion changes: each interval is on the same side of 0, or holds it, in every fit."
+        )
+        return [Table(("Coefficient (95 % interval)", *self.table.index), rows), verdict]
+
+
+def _check_same_rows(fits: dict[str, Fitted]) -> None:
+    (first, one), *others = fits.items()
+    for name, fit in others:
+        same = [np.array_equal(a, b) for a, b in zip(one.design[:2], fit.design[:2], strict=True)]
+        if not all(same):
+            raise ValueError(
+                f"`{first}` and `{name}` were fitted to different rows or counts ({one.nobs:,} and "
+                f"{fit.nobs:,} observations). Drop the rows that either leaves out, and fit both again."
+            )
+    if len({fit.specification.family.zeros is Zeros.TRUNCATED for fit in fits.values()}) > 1:
+        raise ValueError(
+            "A truncated likelihood is conditional on there being no zero, and compares only with another."
+        )
+
+
+def _under_one_method(fits: dict[str, Fitted]) -> tuple[dict[str, Fitted], str | None, list[str]]:
+    """The fits, the method's name, and those that had to be refitted."""
+    grouped = {name: fit for name, fit in fits.items() if fit.design.groups}
+    by_quadrature = any(fit.estimate.nodes for fit in grouped.values()) and all(
+        can_integrate(fit.design.groups) for fit in grouped.values()
+    )
+    refitted = {
+        name: fit._replace(
+            estimate=estimate(fit.specification.family, fit.design, by_quadrature=by_quadrature)
+        )
+        for name, fit in grouped.items()
+        if bool(fit.estimate.nodes) != by_quadrature
+    }
+    method = "adaptive quadrature" if by_quadrature else "Laplace's method"
+    return fits | refitted, method if grouped else None, list(refitted)

@@ -1,0 +1,56 @@
+"""What changes from one fit to the next: the coefficients, and the features of the counts."""
+
+import numpy as np
+import pandas as pd
+
+from jaxmix.analysis.fitted import Fitted
+from jaxmix.analysis.inference import coefficient_table
+from jaxmix.analysis.prediction import predict
+from jaxmix.analysis.simulation import draw_counts
+from jaxmix.moments import factorial_moments
+
+LEVELS = 0.95, 0.99
+FEATURES = [
+    "share of zeros",
+    *(f"{level:.0%} quantile" for level in LEVELS),
+    "third factorial moment",
+]
+SIMULATED_COUNTS = 400_000  # for the quantiles of all the rows together
+
+
+def coefficients(fits: dict[str, Fitted]) -> pd.DataFrame:
+    """`changes` marks a coefficient whose 95 % interval is not on the same side of 0 in every fit."""
+    tables = {
+        name: coefficient_table(fit, "mean")[["estimate", "lower", "upper"]]
+        for name, fit in fits.items()
+    }
+    table = pd.concat(tables, names=["fit", "coefficient"]).swaplevel()
+    table = table.loc[table.index.unique("coefficient")]
+    side = (table["lower"] > 0).astype(int) - (table["upper"] < 0)
+    return table.assign(changes=side.groupby("coefficient").transform("nunique") > 1)
+
+
+def features(fits: dict[str, Fitted], seed: int) -> pd.DataFrame:
+    """Over all the rows, each with its own group's fitted effects."""
+    design = next(iter(fits.values())).design
+    y, weight = design.count, design.weight
+    shares = np.average([y == 0, y * (y - 1) * (y - 2)], axis=1, weights=weight)
+    columns = {"data": [shares[0], *_quantiles(y, weight), shares[1]]}
+    for name, fit in fits.items():
+        predicted = predict(fit, None, "fitted")
+        law = fit.specification.family.law(predicted.linear)
+        by_row = np.where(
+            weight > 0, np.array([np.exp(law.log_prob(0)), factorial_moments(law, 3)[3]]), 0
+        )
+        zeros, third = np.average(by_row, axis=1, weights=weight)
+        counts = draw_counts(
+            fit, predicted, max(SIMULATED_COUNTS // len(y), 1), np.random.default_rng(seed)
+        )
+        columns[name] = [zeros, *_quantiles(counts, weight), third]
+    return pd.DataFrame(columns, FEATURES)
+
+
+def _quantiles(counts: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    return np.quantile(
+        counts, LEVELS, method="inverted_cdf", weights=np.broadcast_to(weight, counts.shape)
+    )

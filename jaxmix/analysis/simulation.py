@@ -1,0 +1,61 @@
+"""Counts drawn from a fit."""
+
+import functools
+import numbers
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from jaxtyping import PRNGKeyArray
+
+from jaxmix.analysis.fitted import Fitted
+from jaxmix.analysis.groups import matrix
+from jaxmix.analysis.prediction import Predicted, predict
+from jaxmix.model.design import Linear
+from jaxmix.model.families import Family
+from jaxmix.progress import progress
+
+BATCH = 2**21  # counts drawn at once
+
+
+def simulate(fitted: Fitted, data: Any, draws: int, groups: str, seed: int) -> np.ndarray:
+    """Integers, unless a row has no prediction and so must be NaN."""
+    check_draws(draws, 1)
+    predicted = predict(fitted, data, groups, with_labels=True)
+    rows, rng = len(predicted.variance), np.random.default_rng(seed)
+    size = min(draws, max(BATCH // max(rows, 1), 1))
+    counts = np.empty((draws, rows), np.int64)
+    for start in progress(range(0, draws, size), "Simulating"):
+        counts[start : start + size] = draw_counts(fitted, predicted, size, rng)[: draws - start]
+    if predicted.rows.complete.all() and not np.isnan(predicted.linear["mean"]).any():
+        return counts
+    return predicted.to_given_rows(np.where(np.isnan(predicted.linear["mean"]), np.nan, counts))
+
+
+def draw_counts(
+    fitted: Fitted, predicted: Predicted, draws: int, rng: np.random.Generator
+) -> np.ndarray:
+    """In each draw, the rows of a new group share one new effect."""
+    log_mean = predicted.linear["mean"]
+    for (codes, columns), group in zip(predicted.rows.groups, fitted.estimate.groups, strict=False):
+        if (unseen := codes < 0).any():
+            effects = rng.normal(size=(draws, -codes.min(), len(columns)))[:, (-1 - codes) * unseen]
+            log_mean = (
+                log_mean + np.einsum("dre,re->dr", effects, columns.T @ matrix(group)) * unseen
+            )
+    linear = predicted.linear | {
+        "mean": np.broadcast_to(log_mean, (draws, len(predicted.variance)))
+    }
+    counts = _sample(predicted.family, linear, jax.random.key(rng.integers(2**62)))
+    return np.where(predicted.linear["mean"] == -np.inf, 0, counts)
+
+
+def check_draws(draws: int, least: int) -> None:
+    if not isinstance(draws, numbers.Integral) or draws < least:
+        raise ValueError(f"`draws` must be a whole number, at least {least}, but got {draws!r}.")
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _sample(family: Family, linear: Linear, key: PRNGKeyArray) -> Array:
+    return family.law(linear).sample(key)
