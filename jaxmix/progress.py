@@ -1,7 +1,10 @@
 """A progress bar for long work."""
 
+import sys
 from collections.abc import Collection, Iterable
 from typing import TypeVar
+
+from tqdm import tqdm
 
 T = TypeVar("T")
 DELAY = 3  # seconds before the bar appears
@@ -9,6 +12,6 @@ DELAY = 3  # seconds before the bar appears
 
 def progress(items: Collection[T], description: str) -> Iterable[T]:
     """It shows on a terminal or in a notebook, and not in a log."""
-    from tqdm.auto import tqdm  # in a notebook, importing it looks for widgets
-
-    return tqdm(items, description, delay=DELAY, disable=None, leave=False)
+    # None means "only on a terminal". `tqdm.auto` would warn in a notebook that has no widgets.
+    disable = False if "ipykernel" in sys.modules else None
+    return tqdm(items, description, delay=DELAY, disable=disable, leave=False)

@@ -14,9 +14,14 @@ PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path, tmp_path_factory, monkeypatch):
     """Run code in a new process and an empty folder, and return what it prints."""
     monkeypatch.setenv("MPLBACKEND", "agg")
+    # The pages fit the same few models, so their processes share what they compile.
+    monkeypatch.setenv(
+        "JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "compiled")
+    )
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
     def run(code):
         command = [sys.executable, "-c", code]
@@ -55,11 +60,18 @@ def test_a_notebook(notebook, run):
     run("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"))
 
 
-def test_the_quickstart_shows_both_fits_and_saves_a_plot(run, tmp_path):
+def test_the_quickstart_shows_both_fits_and_saves_its_plots(run, tmp_path):
     printed = run(example("quickstart.py"))
-    for expected in ("(NB2)", "-965.858", "(PLN)", "-957.868", "P(Y = 0)"):
+    for expected in (
+        "(NB2)",
+        "(PLN)",
+        "-889.882",
+        "bootstrap",
+        "share of zeros",
+        "Factorial moment",
+    ):
         assert expected in printed
-    assert (tmp_path / "quickstart.png").read_bytes().startswith(b"\x89PNG")
+    assert [path.read_bytes()[:4] for path in tmp_path.glob("*.png")] == [b"\x89PNG"] * 3
 
 
 def test_the_loo_example_compares_both_laws(run):

@@ -31,7 +31,8 @@ def profile_intervals(fitted: Fitted, level: float) -> pd.DataFrame:
                 ends[j, column] = centre + step * _reach(fitted, j, centre, step, z)
             except _RefitFailed:
                 warn(
-                    f"A refit for `{table.index[j]}` did not converge, so that end of its interval is NaN.",
+                    f"A refit for `{table.index[j]}` did not converge, "
+                    "so that end of its interval is NaN.",
                     ConvergenceWarning,
                 )
     return pd.DataFrame(ends, table.index, ["lower", "upper"])

@@ -138,7 +138,7 @@ class Fit:
     def confint(
         self, *, level: float = 0.95, method: str = "wald", exp: bool = False
     ) -> pd.DataFrame:
-        """`"wald"` or `"profile"` intervals for `coef`, as `lower` and `upper`. `exp` gives rate ratios."""
+        """`"wald"` or `"profile"` intervals for `coef`. With `exp`, for the rate ratios."""
         if method not in ("wald", "profile"):
             raise ValueError(f"`method` must be 'wald' or 'profile', not {method!r}.")
         with computing():
@@ -187,7 +187,7 @@ class Fit:
     def simulate(
         self, data: Any = None, *, draws: int = 1000, groups: str = "fitted", seed: int = 0
     ) -> np.ndarray:
-        """Counts of shape (draws, rows). With `groups="new"`, each draw has new effects for each level."""
+        """Counts of shape (draws, rows). With `groups="new"`, each draw has its own group effects."""
         with computing():
             return simulate(self._fitted, data, draws, groups, seed)
 

@@ -98,7 +98,8 @@ def _learn(
     )
     if not determines_covariance(grouping, weight):
         raise ValueError(
-            f"The data cannot tell apart the effects {quoted(encoder.effect_names)} of `{encoder.name}`. "
+            f"The data cannot tell apart the effects {quoted(encoder.effect_names)} "
+            f"of `{encoder.name}`. "
             "One repeats the others (for a term with no intercept, write `0 +`), or is a slope on "
             "something that never varies within a level."
         )

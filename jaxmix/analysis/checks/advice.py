@@ -52,7 +52,8 @@ def _about_the_law(is_high: dict[str, bool], specification: Specification) -> It
             yield f"There are {more} {check} than the model gives. Try {lighter if high else heavier}."
         elif check in ("upper tail", "maximum"):
             cure = f"Look for errors among them, or try {heavier}" if high else f"Try {lighter}"
-            yield f"The largest counts are {'larger' if high else 'smaller'} than the model gives. {cure}."
+            size = "larger" if high else "smaller"
+            yield f"The largest counts are {size} than the model gives. {cure}."
         elif check.startswith("skewness"):
             side, cure = (
                 ("right", heavier) if high else ("left", f"{lighter}, or a model for extra zeros")
@@ -65,6 +66,12 @@ def _about_the_law(is_high: dict[str, bool], specification: Specification) -> It
                 else "No Poisson mixture varies less than the Poisson."
             )
         elif check.startswith("dispersion at") and "dispersion" not in is_high:
-            yield "The spread does not grow with the mean as the model has it. Try `family='nb1'`, a `dispersion_formula`, or a curve in a predictor."
+            yield (
+                "The spread does not grow with the mean as the model has it. "
+                "Try `family='nb1'`, a `dispersion_formula`, or a curve in a predictor."
+            )
         elif check == "frequencies":
-            yield "Some counts are more or less common than the model gives: the rootogram in `plot()` shows which."
+            yield (
+                "Some counts are more or less common than the model gives: "
+                "the rootogram in `plot()` shows which."
+            )

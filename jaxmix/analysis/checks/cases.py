@@ -49,7 +49,7 @@ def gather(
     for name, own_codes in label_codes(data, names, positions).items():
         sizes = np.bincount(own_codes[copies][own_codes[copies] >= 0], minlength=1)
         if len(sizes) > 1 and sizes.max() > 1:
-            # A column that repeats a grouping already listed, as `brood` may `location:brood`, adds nothing.
+            # A column may repeat a grouping already listed, as `brood` does `location:brood`.
             if name in asked or not any(
                 _same_partition(own_codes, other) for other in codes.values()
             ):

@@ -92,7 +92,10 @@ class CheckReport(Printable):
         ]
         verdict = "no sign of misfit" if self.ok else "the model does not fit"
         table = Table(("Check", "Observed", "Expected", "2.5 %", "97.5 %", "p", ""), rows)
-        method = f"From {self._draws:,} simulations. A check is off only if it stands out among all {len(rows)}."
+        method = (
+            f"From {self._draws:,} simulations. "
+            f"A check is off only if it stands out among all {len(rows)}."
+        )
         return Report.of(
             f"{self._specification.family.title}: {verdict}",
             [*findings(self._failed, self._specification), table, method],

@@ -97,10 +97,10 @@ def _edges(family: Family, cases: Cases, key: PRNGKeyArray) -> np.ndarray:
         family, cases.counts[at], {part: x[at] for part, x in cases.linear.items()}, key, 0, 100
     )[0]
     low, high = np.quantile(np.asarray(trial)[:, 1:], [0.005, 0.995]).round()
-    edges = (
-        np.arange(low, high + 2)
-        if high - low < BINS - 2
-        else np.geomspace(low + 4, high + 4, BINS - 1).round() - 4
+    # Bins that only widen keep the frequencies from zigzagging.
+    widths = np.sort(np.diff(np.geomspace(low + 4, high + 5, BINS - 1).round()))
+    edges = low + np.cumsum(
+        [0, *(np.ones(int(high - low) + 1) if high - low < BINS - 2 else widths)]
     )
     edges = np.unique([int(family.zeros is Zeros.TRUNCATED), *edges])
     return np.pad(edges, (0, BINS - len(edges)), constant_values=np.inf)

@@ -30,8 +30,8 @@ class Comparison(Printable):
     Attributes:
         table: Each fit's log-likelihood, number of parameters, AIC and BIC.
         tests: For each pair, a likelihood-ratio test if they are nested, or else two bootstrap tests.
-        coefficients: Each coefficient under each fit, with its 95 % interval, and if that `changes` side.
-        features: The share of zeros, two upper quantiles and the third factorial moment, beside the data's.
+        coefficients: Each one under each fit, with its 95 % interval, and if that `changes` side.
+        features: The share of zeros, upper quantiles and third factorial moment, beside the data's.
         method: How the groups were integrated out in all of these, or None if there are none.
     """
 
@@ -106,9 +106,11 @@ class Comparison(Printable):
             for name in table.index.unique("coefficient")
         ]
         verdict = (
-            f"* The conclusion on {quoted(changed)} depends on the fit: its interval is not on the same side of 0 in all."
+            f"* The conclusion on {quoted(changed)} depends on the fit: "
+            "its interval is not on the same side of 0 in all."
             if len(changed)
-            else "No conclusion changes: each interval is on the same side of 0, or holds it, in every fit."
+            else "No conclusion changes: "
+            "each interval is on the same side of 0, or holds it, in every fit."
         )
         return [Table(("Coefficient (95 % interval)", *self.table.index), rows), verdict]
 
@@ -124,7 +126,8 @@ def _check_same_rows(fits: dict[str, Fitted]) -> None:
             )
     if len({fit.specification.family.zeros is Zeros.TRUNCATED for fit in fits.values()}) > 1:
         raise ValueError(
-            "A truncated likelihood is conditional on there being no zero, and compares only with another."
+            "A truncated likelihood is conditional on there being no zero, "
+            "and compares only with another."
         )
 
 

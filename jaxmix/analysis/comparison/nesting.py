@@ -53,7 +53,7 @@ def _spans(columns: np.ndarray, others: list[np.ndarray], weight: np.ndarray) ->
 
 
 def _extends(wide: Grouping, narrow: Grouping) -> bool:
-    """Whether the levels are the same, and each run of correlated effects lies within one of `wide`'s."""
+    """Whether the levels match, and each run of correlated effects lies within one of `wide`'s."""
     pairs = len(np.unique(wide.codes.astype(np.int64) * narrow.shape[0] + narrow.codes))
     if not pairs == wide.shape[0] == narrow.shape[0]:
         return False

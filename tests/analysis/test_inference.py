@@ -1,0 +1,133 @@
+"""Intervals, residuals, robust errors and simulations, against formulas worked by hand."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.optimize
+import scipy.stats
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jaxmix as jm
+
+
+@pytest.fixture
+def fit(dozen):
+    return jm.fit("y ~ x + offset(log(e))", dozen)
+
+
+@pytest.fixture
+def grouped(dozen):
+    return jm.fit("y ~ 1 + (1 | g)", dozen, family="poisson", method="laplace")
+
+
+def nbinom(fit):
+    return scipy.stats.nbinom(1 / fit.dispersion, 1 / (1 + fit.dispersion * fit.predict()))
+
+
+def test_profile_intervals():
+    fit = jm.fit("y ~ 1", {"y": [0, 1, 0, 2]}, family="poisson")
+    drop = lambda b: 3 * (np.log(0.75) - b) - 3 + 4 * np.exp(b) - scipy.stats.chi2.ppf(0.9, 1) / 2
+    want = [scipy.optimize.brentq(drop, np.log(0.75), end) for end in (-9, 9)]
+    assert_allclose(fit.confint(method="profile", level=0.9, exp=True), [np.exp(want)], rtol=1e-4)
+
+
+def test_a_profile_maximises_over_the_other_parameters(fit, dozen):
+    def loglik(slope):
+        mean = lambda p: dozen.e * np.exp(p[0] + slope * dozen.x)
+        law = lambda p: scipy.stats.nbinom(np.exp(-p[1]), 1 / (1 + np.exp(p[1]) * mean(p)))
+        return -scipy.optimize.minimize(lambda p: -law(p).logpmf(dozen.y).sum(), [0, 0]).fun
+
+    for end in fit.confint(method="profile").loc["x"]:
+        assert 2 * (-28.712311 - loglik(end)) == pytest.approx(3.841459, abs=1e-3)
+
+
+def test_robust_covariances_of_a_poisson_fit(dozen):
+    data = pd.concat([pd.DataFrame({"y": [np.nan], "g": "z"}), dozen])
+    with pytest.warns(jm.DataWarning):
+        fit = jm.fit("y ~ x", data, family="poisson")
+    x, mean = np.column_stack([np.ones(12), dozen.x]), np.where(dozen.x, 58 / 6, 16 / 6)
+    bread, scores = np.linalg.inv(x.T * mean @ x), x * (dozen.y - mean).to_numpy()[:, None]
+    sums = scores.reshape(3, 4, 2).sum(axis=1)
+    assert_allclose(fit.robust_cov(), bread @ scores.T @ scores @ bread, rtol=1e-6)
+    assert_allclose(fit.robust_cov(cluster="g"), 1.5 * bread @ sums.T @ sums @ bread, rtol=1e-6)
+
+
+def test_robust_errors_under_weights_and_not_with_groups(dozen, grouped):
+    weighted, repeated = (
+        jm.fit("y ~ x", dozen, freq_weights="e"),
+        jm.fit("y ~ x", dozen.loc[dozen.index.repeat(dozen.e)]),
+    )
+    for cluster in (None, "g"):
+        assert_allclose(
+            weighted.robust_cov(cluster=cluster), repeated.robust_cov(cluster=cluster), rtol=1e-6
+        )
+    with pytest.raises(ValueError, match="without group effects"):
+        grouped.robust_cov()
+
+
+def test_intervals_for_the_count_and_for_the_mean(fit, dozen):
+    assert_array_equal(
+        fit.predict_interval(level=0.9), np.transpose(nbinom(fit).ppf([[0.05], [0.95]]))
+    )
+    x = np.column_stack([np.ones(12), dozen.x])
+    error = np.sqrt(np.einsum("ra,ab,rb->r", x, fit.cov, x))
+    want = fit.predict()[:, None] * np.exp(1.959964 * error[:, None] * [-1, 1])
+    want[0] = np.nan
+    assert_allclose(
+        fit.predict_interval(dozen.assign(x=dozen.x.mask(dozen.index == 0)), of="mean"), want, 1e-5
+    )
+
+
+def test_intervals_in_fitted_and_new_groups(grouped):
+    intercept, sd = grouped.coef["Intercept"], grouped.group_sd["g"]["Intercept"]
+    rates = np.exp(intercept + sd * scipy.stats.norm.ppf((np.arange(20_000) + 0.5) / 20_000))
+    cdf = scipy.stats.poisson.cdf(np.arange(60)[:, None], rates).mean(axis=1)
+    assert_array_equal(
+        grouped.predict_interval({"g": ["new"]}), [np.searchsorted(cdf, [0.025, 0.975])]
+    )
+    # A group's own rows pin its mean, so the intercept's error enters only by the shrinkage.
+    mean = grouped.predict({"g": ["b"]})[0]
+    shrinkage = 1 / (1 + sd**2 * 4 * mean)
+    error = np.sqrt(shrinkage**2 * grouped.se["Intercept"] ** 2 + shrinkage * sd**2)
+    assert_allclose(
+        grouped.predict_interval({"g": ["b"]}, of="mean"),
+        [mean * np.exp(np.array([-1, 1]) * 1.959964 * error)],
+        1e-4,
+    )
+
+
+def test_residuals(fit, dozen):
+    law = nbinom(fit)
+    assert_allclose(fit.residuals(kind="pearson"), (dozen.y - law.mean()) / law.std())
+    share = (scipy.stats.norm.cdf(fit.residuals()) - law.cdf(dozen.y - 1)) / law.pmf(dozen.y)
+    assert ((share > 0) & (share < 1)).all()
+    assert 0.15 < share.std() < 0.45
+    far = fit.residuals(dozen.assign(y=[np.nan] + [5000] * 11))
+    assert np.isnan(far[0])
+    assert_allclose(scipy.stats.norm.logsf(far[1:]) / law.logpmf(5000)[1:], 1, rtol=0.02)
+
+
+def test_simulations_follow_each_rows_law_and_the_seed(fit, dozen):
+    counts = fit.simulate(draws=20_000)
+    assert (counts.shape, counts.dtype) == ((20_000, 12), np.int64)
+    assert_allclose([counts.mean(axis=0), counts.var(axis=0)], nbinom(fit).stats(), rtol=0.08)
+    assert_array_equal(counts, fit.simulate(dozen, draws=20_000))
+    assert (counts != fit.simulate(draws=20_000, seed=1)).any()
+
+
+@pytest.mark.parametrize("groups", ["fitted", "zero", "new"])
+def test_simulated_groups(grouped, groups):
+    data = {"g": ["a", "a", "b", "p", "p", "q"]}
+    counts, mean = (
+        grouped.simulate(data, draws=40_000, groups=groups),
+        grouped.predict(data, groups=groups),
+    )
+    assert_allclose(counts.mean(axis=0), mean, rtol=0.03)
+    # Rows covary only if they share an effect that is drawn anew.
+    shared = np.expm1(grouped.group_sd["g"]["Intercept"] ** 2)
+    want = {"fitted": [0, 0, shared, 0], "zero": [0, 0, 0, 0], "new": [shared, 0, shared, 0]}[
+        groups
+    ]
+    assert_allclose(
+        (np.cov(counts.T) / np.outer(mean, mean))[[0, 1, 3, 4], [1, 2, 4, 5]], want, atol=0.08
+    )
