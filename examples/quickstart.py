@@ -20,5 +20,6 @@ comparison.plot().savefig("comparison.png", dpi=150)
 
 # Each chick has a law of its own, so these are averages over the chicks.
 moments = {name: jm.factorial_moments(fit.law(), 3).mean(axis=1) for name, fit in fits.items()}
-print(pd.DataFrame(jax.device_get(moments)).rename_axis("Factorial moment").round(1))
+table = pd.DataFrame(jax.device_get(moments)).rename_axis("Factorial moment")
+print(table.to_string(float_format="{:,.1f}".format))
 print("\nSaved check_NB2.png, check_PLN.png and comparison.png")
