@@ -61,6 +61,12 @@ class GroupFactor(eqx.Module):
         return jnp.where(variance > 0, jnp.sqrt(jnp.where(variance > 0, variance, 1)), 0)
 
 
+def same_partition(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two sets of codes, each from -1 up, put the same rows together."""
+    pairs = a.astype(np.int64) * (b.max() + 2) + b
+    return len(np.unique(pairs)) == len(np.unique(a)) == len(np.unique(b))
+
+
 def _free_entries(blocks: tuple[int, ...]) -> np.ndarray:
     block = np.repeat(np.arange(len(blocks)), blocks)
     return np.tril(block[:, None] == block)

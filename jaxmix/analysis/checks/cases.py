@@ -15,6 +15,7 @@ from jaxmix.analysis.checks.replicates import Cases
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.formula.observed import Observed, label_codes, observe, other_labels
 from jaxmix.likelihood.effect_draws import draw_shifts
+from jaxmix.model.groups import same_partition
 
 
 def gather(
@@ -51,7 +52,7 @@ def gather(
         if len(sizes) > 1 and sizes.max() > 1:
             # A column may repeat a grouping already listed, as `brood` does `location:brood`.
             if name in asked or not any(
-                _same_partition(own_codes, other) for other in codes.values()
+                same_partition(own_codes, other) for other in codes.values()
             ):
                 codes[name] = own_codes
         elif name in asked:
@@ -66,7 +67,3 @@ def gather(
     return Cases(design.count[copies], linear, mean, columns[:, copies], stacked[:, copies]), list(
         codes
     )
-
-
-def _same_partition(a: np.ndarray, b: np.ndarray) -> bool:
-    return len(np.unique(a * (b.max() + 2) + b)) == len(np.unique(a)) == len(np.unique(b))

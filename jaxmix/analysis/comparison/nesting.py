@@ -6,7 +6,7 @@ from jaxmix.analysis.fitted import Fitted
 from jaxmix.estimate.basis import find_basis, triangular_factor
 from jaxmix.model.design import Predictor
 from jaxmix.model.families import Zeros
-from jaxmix.model.groups import Grouping
+from jaxmix.model.groups import Grouping, same_partition
 
 
 def variances_at_zero(small: Fitted, large: Fitted) -> int | None:
@@ -54,8 +54,7 @@ def _spans(columns: np.ndarray, others: list[np.ndarray], weight: np.ndarray) ->
 
 def _extends(wide: Grouping, narrow: Grouping) -> bool:
     """Whether the levels match, and each run of correlated effects lies within one of `wide`'s."""
-    pairs = len(np.unique(wide.codes.astype(np.int64) * narrow.shape[0] + narrow.codes))
-    if not pairs == wide.shape[0] == narrow.shape[0]:
+    if not same_partition(wide.codes, narrow.codes):
         return False
     ones = np.ones(len(wide.codes))
     return all(
