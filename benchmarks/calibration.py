@@ -11,7 +11,7 @@ import pandas as pd
 import jaxmix as jm
 from benchmarks.timing import print_table
 
-NULL_SETS, WRONG_SETS = 200, 50
+NULL_SETS, WRONG_SETS = 400, 50
 GROUPS, GROUP_SD, DISPERSION, SCALE, EXTRA_ZEROS = 40, 0.6, 0.7, 1.1, 0.15
 # The law of the data, the family fitted, the share of extra zeros, and whether a grouping is left out.
 FAULTS = {

@@ -38,13 +38,13 @@ def rootogram(fit: Fit, *, draws: int = 1000, seed: int = 0, ax: "Axes | None" =
 def residual_quantiles(fit: Fit, *, seed: int = 0, ax: "Axes | None" = None) -> "Axes":
     """The randomized-quantile residuals against a normal law's quantiles."""
     ax = given_or_new(ax)
-    diagnostics.residual_quantiles(ax, fit.residuals(seed=seed))
+    diagnostics.residual_quantiles(ax, _unweighted(fit).residuals(seed=seed))
     return ax
 
 
 def residuals_against_mean(fit: Fit, *, seed: int = 0, ax: "Axes | None" = None) -> "Axes":
     """The randomized-quantile residuals against the fitted mean, with their running quartiles."""
-    ax = given_or_new(ax)
+    ax, fit = given_or_new(ax), _unweighted(fit)
     diagnostics.residuals_against_mean(ax, fit.residuals(seed=seed), fit.predict())
     return ax
 
@@ -91,6 +91,8 @@ def group_effects(
 
 def laws(*laws: CountLaw, names: list[str] | None = None) -> "Figure":
     """The laws' probabilities overlaid: the body, and the tail on a log scale."""
+    if not laws:
+        raise TypeError("`laws` takes one or more laws, each as an argument of its own.")
     for law in laws:
         check_law(law)
         if law.batch_shape:
@@ -113,6 +115,11 @@ def laws(*laws: CountLaw, names: list[str] | None = None) -> "Figure":
     axes[1].set_ylim(bottom=max(axes[1].get_ylim()[0], TAIL**2))
     legend(axes[1], lines, names or [type(law).__name__ for law in laws])
     return figure
+
+
+def _unweighted(fit: Fit) -> Fit:
+    """With each row as often as it stands, so that each observation is a point."""
+    return Fit(fit._fitted._replace(design=fit._fitted.design.repeated()))
 
 
 def _chosen(what: str, name: str | None, choices: list[str]) -> str:

@@ -1,7 +1,7 @@
 """A progress bar for long work."""
 
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -10,8 +10,8 @@ T = TypeVar("T")
 DELAY = 3  # seconds before the bar appears
 
 
-def progress(items: Collection[T], description: str) -> Iterable[T]:
+def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """It shows on a terminal or in a notebook, and not in a log."""
     # None means "only on a terminal". `tqdm.auto` would warn in a notebook that has no widgets.
     disable = False if "ipykernel" in sys.modules else None
-    return tqdm(items, description, delay=DELAY, disable=disable, leave=False)
+    return tqdm(items, description, total, delay=DELAY, disable=disable, leave=False)

@@ -7,7 +7,16 @@ import jaxmix
 
 PACKAGE = Path(jaxmix.__file__).parent
 LAYERS = [
-    *("exceptions", "progress", "datasets", "numerics", "laws", "moments", "distributions"),
+    *(
+        "exceptions",
+        "progress",
+        "threads",
+        "datasets",
+        "numerics",
+        "laws",
+        "moments",
+        "distributions",
+    ),
     *("model", "likelihood", "estimate", "formula", "analysis", "api", "plot", "__init__"),
 ]
 

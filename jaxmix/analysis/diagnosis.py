@@ -46,6 +46,11 @@ def failure(fitted: Fitted) -> str | None:
     )
 
 
+def require_maximum(fitted: Fitted, use: str) -> None:
+    if message := failure(fitted):
+        raise ValueError(f"Only a fit at its maximum can be {use}. {message}")
+
+
 def undetermined(fitted: Fitted) -> list[str]:
     """A message for each reason why a coefficient has no finite estimate."""
     return [

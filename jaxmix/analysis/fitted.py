@@ -21,6 +21,10 @@ class Fitted(NamedTuple):
             self.specification.family, design, by_quadrature=self.estimate.nodes is not None
         )
 
+    def was_fitted_to(self, design: Design) -> bool:
+        """Whether it has the fitted rows, in any order."""
+        return np.allclose(design.fingerprint(), self.design.fingerprint(), rtol=1e-9, atol=0)
+
     @property
     def nobs(self) -> int:
         return int(self.design.weight.sum())

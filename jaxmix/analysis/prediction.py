@@ -12,7 +12,8 @@ from jaxmix.exceptions import DataWarning, suggestion, warn
 from jaxmix.formula.specification import GROUP_MEANINGS, NewRows
 from jaxmix.laws.base import CountLaw
 from jaxmix.model.averaged import Averaged
-from jaxmix.model.families import Family
+from jaxmix.model.design import Predictors
+from jaxmix.model.families import Family, Zeros
 
 CERTAIN = 15.0  # a log mean below minus this, or a zero's logit above it, leaves only zeros
 
@@ -60,13 +61,21 @@ def predict(fitted: Fitted, data: Any, groups: str, *, with_labels: bool = False
     linear = {
         part: coef[part] @ columns + offset for part, (columns, offset) in rows.predictors.items()
     }
-    known = _is_determined(fitted, rows, linear)
+    known = is_determined(fitted, rows.predictors, linear)
+    if not known.all():
+        warn(
+            f"The prediction is NaN in {np.sum(~known)} rows, which depend on an aliased coefficient: "
+            "no fitted row had their combination of values.",
+            DataWarning,
+        )
     variance = np.zeros(len(known))
     for (codes, columns), group in zip(rows.groups, fitted.estimate.groups, strict=False):
         loadings, seen = columns.T @ matrix(group), codes >= 0
         linear["mean"] += np.sum(loadings * group.standard_effects[codes * seen], axis=1) * seen
         variance += np.sum(loadings**2, axis=1) * ~seen
     linear = {part: np.where(known, x, np.nan) for part, x in linear.items()}
+    if fitted.specification.family.zeros is Zeros.HURDLE:
+        linear["zero"][linear["mean"] == -np.inf] = np.inf  # with no exposure, no hurdle is crossed
     return Predicted(fitted.specification.family, rows, linear, variance)
 
 
@@ -83,11 +92,12 @@ def laws(fitted: Fitted, data: Any, groups: str) -> CountLaw:
     return predicted.family.law(linear)
 
 
-def _is_determined(fitted: Fitted, rows: NewRows, linear: dict[str, np.ndarray]) -> np.ndarray:
+def is_determined(
+    fitted: Fitted, predictors: Predictors, linear: dict[str, np.ndarray]
+) -> np.ndarray:
     parts = fitted.estimate.parts
     fixed = {
-        part: parts[part].identified.whole.determines(x.columns)
-        for part, x in rows.predictors.items()
+        part: parts[part].identified.whole.determines(x.columns) for part, x in predictors.items()
     }
     known = functools.reduce(operator.and_, fixed.values()) | (linear["mean"] == -np.inf)
     # Where one part makes the count certain, the others do not matter.
@@ -95,10 +105,4 @@ def _is_determined(fitted: Fitted, rows: NewRows, linear: dict[str, np.ndarray])
         known |= fixed["mean"] & (linear["mean"] < -CERTAIN)
     if "zero" in parts and np.isinf(parts["zero"].estimate).any():
         known |= fixed["zero"] & (linear["zero"] > CERTAIN)
-    if not known.all():
-        warn(
-            f"The prediction is NaN in {np.sum(~known)} rows, which depend on an aliased coefficient: "
-            "no fitted row had their combination of values.",
-            DataWarning,
-        )
     return known

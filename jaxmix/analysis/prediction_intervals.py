@@ -8,8 +8,9 @@ import pandas as pd
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.groups import matrix
 from jaxmix.analysis.inference import normal_quantile
-from jaxmix.analysis.prediction import Predicted, predict
+from jaxmix.analysis.prediction import CERTAIN, Predicted, predict
 from jaxmix.exceptions import suggestion
+from jaxmix.formula.frames import read_columns
 from jaxmix.laws.quantile import quantile
 from jaxmix.likelihood.marginal import effect_covariances, effect_responses
 
@@ -23,6 +24,7 @@ def prediction_intervals(
         raise ValueError(f"`of` cannot be `{of}`. {suggestion(str(of), ('count', 'mean'))}")
     z, predicted = normal_quantile(level), predict(fitted, data, groups)
     mean = predicted.mean
+    ends: Any
     with np.errstate(all="ignore"):
         if of == "count":
             ends = [
@@ -31,8 +33,12 @@ def prediction_intervals(
             ]
         else:
             ends = mean * np.exp(np.array([[-z], [z]]) * _log_mean_error(fitted, predicted))
+            # Wald's interval does not exist where an infinite coefficient has sent the mean to 0.
+            if fitted.estimate.parts["mean"].identified.separated.any():
+                ends = np.where(predicted.linear["mean"] < -CERTAIN, [[0.0], [np.nan]], ends)
     lower, upper = predicted.to_given_rows(np.where(mean == 0, 0, ends))
-    return pd.DataFrame({"lower": lower, "upper": upper})
+    rows = fitted.source.labels if data is None else read_columns(data, [])
+    return pd.DataFrame({"lower": lower, "upper": upper}, rows.index)
 
 
 def _log_mean_error(fitted: Fitted, predicted: Predicted) -> np.ndarray:

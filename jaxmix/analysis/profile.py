@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pandas as pd
 
+from jaxmix.analysis.diagnosis import require_maximum
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.inference import coefficient_table, normal_quantile
 from jaxmix.estimate.loop import Status
@@ -22,6 +23,7 @@ class _RefitFailed(Exception):
 
 
 def profile_intervals(fitted: Fitted, level: float) -> pd.DataFrame:
+    require_maximum(fitted, "profiled")
     z, table = normal_quantile(level), coefficient_table(fitted, "mean")
     ends = np.full((len(table), 2), np.nan)
     for j in progress(np.flatnonzero(np.isfinite(table["estimate"])).tolist(), "Profiling"):

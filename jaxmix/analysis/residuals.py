@@ -19,6 +19,8 @@ def residuals(fitted: Fitted, data: Any, kind: str, seed: int) -> np.ndarray:
     predicted = predict(fitted, data, "fitted")
     given = fitted.design.count if data is None else read_counts(fitted.specification, data)
     count, law = given[predicted.rows.complete], predicted.law
+    # A row with no exposure says nothing of the fit.
+    count = np.where(predicted.linear["mean"] == -np.inf, np.nan, count)
     if kind == "pearson":
         gap, sd = count - predicted.mean, np.sqrt(law.variance)
         return predicted.to_given_rows(np.divide(gap, sd, out=np.zeros_like(gap), where=gap != 0))

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxmix.analysis.diagnosis import require_maximum
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.inference import covariance
 from jaxmix.formula.observed import label_codes
@@ -14,6 +15,7 @@ from jaxmix.likelihood.independent import row_slopes
 
 def robust_covariance(fitted: Fitted, cluster: Any) -> pd.DataFrame:
     """HC0 or, for G clusters, their sums of scores with the factor G / (G - 1)."""
+    require_maximum(fitted, "given robust errors")
     design, parts = fitted.design, fitted.estimate.parts
     if design.groups:
         raise ValueError(

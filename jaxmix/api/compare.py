@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from jaxmix.analysis.comparison.comparison import Comparison
 from jaxmix.api.precision import computing
 from jaxmix.api.result import Fit
@@ -36,12 +34,13 @@ def compare(
             f"{label} {i}" if labels.count(label) > 1 else label
             for i, label in enumerate(labels, 1)
         ]
+    names = [str(name) for name in names]
     if len({*names} - {"data"}) != len(fits) or len(names) != len(fits):
         raise ValueError(
             f"`names` must be {len(fits)} different names, none of them `data`, but got {names}."
         )
-    if data is not None and not np.array_equal(
-        observe(fitted[0].specification, data).design.count, fitted[0].design.count
+    if data is not None and not all(
+        one.was_fitted_to(observe(one.specification, data).design) for one in fitted
     ):
         raise ValueError(
             "`data` has other rows than those fitted, and a likelihood compares only on those."

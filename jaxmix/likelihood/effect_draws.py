@@ -14,15 +14,15 @@ from jaxmix.likelihood.mode import find_peak
 from jaxmix.model.design import Design
 from jaxmix.model.regression import CountRegression
 
-SWEEPS = (
-    30  # of Metropolis steps, each of which keeps about half of what is left of Laplace's error
-)
+SWEEPS = 30  # of Metropolis steps: each about halves what is left of Laplace's error
 STEP = 2.0  # in a level's own SDs, for a single effect
 
 
 @jax.jit
-def draw_shifts(key: PRNGKeyArray, model: CountRegression, design: Design) -> Float[Array, " rows"]:
-    """What the drawn effects add to each row's log mean."""
+def draw_effects(
+    key: PRNGKeyArray, model: CountRegression, design: Design
+) -> tuple[Effects, Float[Array, " rows"]]:
+    """The standard effects, and what they add to each row's log mean."""
     rows, inputs = split(model, design)
     groups, loadings = rows.groups, inputs.loadings
     peak = find_peak(inputs, rows, tuple(jnp.zeros(grouping.shape) for grouping in groups))
@@ -64,6 +64,5 @@ def draw_shifts(key: PRNGKeyArray, model: CountRegression, design: Design) -> Fl
             )
         return effects, None
 
-    return to_rows(
-        groups, loadings, jax.lax.scan(sweep, start, jax.random.split(sweep_key, SWEEPS))[0]
-    )
+    effects = jax.lax.scan(sweep, start, jax.random.split(sweep_key, SWEEPS))[0]
+    return effects, to_rows(groups, loadings, effects)

@@ -56,6 +56,12 @@ class Design(NamedTuple):
             )
         return np.repeat(np.arange(len(self.weight)), self.weight.astype(int))
 
+    def fingerprint(self) -> Float[np.ndarray, " sums"]:
+        """A few sums that other rows would hardly share, and that the order of the rows leaves alone."""
+        columns, offset = self.predictors["mean"]
+        size = abs(np.vstack([np.ones(len(offset)), np.nan_to_num(offset, neginf=0), columns]))
+        return size @ (self.weight * np.sqrt(1 + self.count))
+
     def repeated(self) -> "Design":
         """The design that its weights stand for."""
         at = self.copies()

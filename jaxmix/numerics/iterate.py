@@ -14,7 +14,7 @@ from jaxmix.numerics.chunks import chunk_size
 # It takes the number of the round, the state and the constants. It gives the next state, and which
 # elements need another step.
 Step = Callable[[Array, Any, Any], tuple[Any, Bool[Array, "*batch"]]]
-BLOCKS_PER_CHUNK = 4
+BLOCKS_PER_CHUNK = 32  # the last few stragglers cost a whole block in each round
 
 
 def iterate(

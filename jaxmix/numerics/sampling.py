@@ -5,7 +5,6 @@
 """
 
 import functools
-import math
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +14,7 @@ from jaxtyping import Int, PRNGKeyArray
 from jaxmix.numerics.autodiff import stored
 from jaxmix.numerics.iterate import iterate
 from jaxmix.numerics.poisson import half_deviance, log_peak
-from jaxmix.numerics.special import log, log1p_remainder
+from jaxmix.numerics.special import exp_remainder, log
 
 SMALL_RATE = 10  # the rejection sampler's bounds hold from here up
 INVERSION_TERMS = 48  # below that rate, the mass from this count up is under 1e-17
@@ -49,7 +48,7 @@ def _by_inversion(key: PRNGKeyArray, rate: Array) -> Array:
     level = (1 - jax.random.uniform(key, rate.shape, rate.dtype)) * jnp.exp(rate)
     terms = [rate]
     for count in range(2, INVERSION_TERMS):
-        terms.append(terms[-1] * rate * (1 / count))
+        terms.append(terms[-1] * (rate * (1 / count)))
     draw = tail = jnp.zeros_like(rate)
     for term in reversed(terms):
         tail += term
@@ -75,14 +74,15 @@ def _propose_poisson(
 
 def sample_gamma(key: PRNGKeyArray, variance: Array, shape: tuple[int, ...]) -> Array:
     """Gamma draws with mean 1 and this variance, which may be 0."""
-    key, boost_key = jax.random.split(key)
+    first_key, key, boost_key = jax.random.split(key, 3)
     # A shape below 1 is raised by 1, and the draw then scaled by a uniform to the power 1/shape.
     wide = variance > 1
     raised = jnp.where(wide, variance / (1 + variance), variance)
-    start = jnp.full(shape, jnp.nan, variance.dtype)
-    draws = iterate(
-        functools.partial(_propose_gamma, key), start, raised, jnp.broadcast_to(raised >= 0, shape)
+    # The first round is for every element, and so needs none of `iterate`'s bookkeeping.
+    draws, rejected = _propose_gamma(
+        first_key, jnp.array(0), jnp.zeros(shape, raised.dtype), raised
     )
+    draws = iterate(functools.partial(_propose_gamma, key), draws, raised, rejected & (raised >= 0))
 
     def boosted() -> Array:
         uniform = 1 - jax.random.uniform(boost_key, shape, variance.dtype)
@@ -94,9 +94,11 @@ def sample_gamma(key: PRNGKeyArray, variance: Array, shape: tuple[int, ...]) -> 
 def _propose_gamma(
     key: PRNGKeyArray, number: Array, state: Array, variance: Array
 ) -> tuple[Array, Array]:
-    """Marsaglia and Tsang (2000), with the test written so that a large shape does not cancel."""
-    levels = jax.random.uniform(jax.random.fold_in(key, number), (2, *state.shape), state.dtype)
-    x = stored(math.sqrt(2) * lax.erf_inv(2 * levels[0] - 1 + jnp.finfo(state.dtype).eps))
-    y = x * jnp.sqrt(variance / (9 - 3 * variance))
-    log_accept = x * x * (0.5 - (3 + y) / 9 - log1p_remainder(y, 1 + y) / 3)
-    return (1 - variance / 3) * (1 + y) ** 3, ~((y > -1) & (levels[1] < jnp.exp(log_accept)))
+    """Cheng's (1977) log-logistic proposal, with the test written so that a large shape does not cancel.
+
+    It needs no normal draw, whose inverse cdf costs more than all the rest.
+    """
+    u, v = jax.random.uniform(jax.random.fold_in(key, number), (2, *state.shape), state.dtype)
+    log_draw = stored(log(u / (1 - u)) * jnp.sqrt(variance / (2 - variance)))
+    drop = exp_remainder(log_draw) / jnp.where(variance > 0, variance, 1)
+    return jnp.exp(log_draw), ~((u > 0) & (4 * u * (1 - u) * v <= jnp.exp(-drop)))

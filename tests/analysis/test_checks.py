@@ -3,13 +3,14 @@
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 import scipy.stats
 from numpy.testing import assert_allclose
 
 import jaxmix as jm
-from jaxmix.likelihood.effect_draws import draw_shifts
+from jaxmix.likelihood.effect_draws import draw_effects
 
 plt.switch_backend("agg")
 
@@ -97,7 +98,7 @@ def test_drawn_effects_have_the_exact_law_given_a_single_zero(x64):
         method="laplace",
     )._fitted
     model, keys = fitted.estimate.model, jax.random.split(jax.random.key(0), 4)
-    shifts = np.concatenate([draw_shifts(key, model, fitted.design)[y == 0] for key in keys])
+    shifts = np.concatenate([draw_effects(key, model, fitted.design)[1][y == 0] for key in keys])
     grid = np.linspace(-60, 30, 9001)
     density = scipy.stats.norm.pdf(grid, 0, model.group_factors[0].sd[0]) * np.exp(
         -np.exp(model.coef["mean"] + grid)
@@ -124,3 +125,36 @@ def test_plots_draw_the_data_and_keep_labels_as_text(dozen):
     for figure in (left.figure, laws, fit.check().plot(), jm.plot.residuals(fit)):
         figure.canvas.draw()  # which would fail on the label, were it typeset
     plt.close("all")
+
+
+def test_a_frequency_table_passes_and_plots_every_observation():
+    counts = pd.Series(np.random.default_rng(9).negative_binomial(2, 2 / 7, 1000), name="y")
+    table = counts.value_counts().sort_index().reset_index()
+    fit = jm.fit("y ~ 1", table, freq_weights="count")
+    assert fit.check().ok
+    points = jm.plot.residuals_against_mean(fit).lines[0].get_ydata()
+    assert len(points) == 1000
+    assert scipy.stats.kstest(points, "norm").pvalue > 0.01
+    plt.close("all")
+
+
+@pytest.mark.parametrize(("formula", "site_sd"), [("y ~ x", 0), ("y ~ x + (1 | site)", 0.6)])
+def test_other_rows_pass_unless_their_level_is_off(formula, site_sd):
+    fits = [jm.fit(formula, simulate(seed, site_sd=site_sd)) for seed in range(10)]
+    others = [simulate(100 + seed, site_sd=site_sd) for seed in range(10)]
+    assert sum(fit.check(other).ok for fit, other in zip(fits, others, strict=True)) >= 8
+    assert "higher than the fit predicts" in words(fits[0].check(others[0].eval("y = 3 * y")))
+
+
+def test_advice_never_names_the_fitted_family():
+    report = jm.fit("y ~ 1", {"y": np.random.default_rng(0).binomial(10, 0.5, 1000)}).check()
+    assert "vary less" in words(report)
+    assert "nb2'" not in words(report)
+
+
+def test_a_fit_short_of_its_maximum_is_not_analysed(dozen):
+    with pytest.warns(jm.ConvergenceWarning):
+        fit = jm.fit("y ~ x", dozen, optimizer=optax.scale(np.inf))
+    for call in (fit.check, fit.robust_cov, lambda: fit.confint(method="profile")):
+        with pytest.raises(ValueError, match="did not converge"):
+            call()

@@ -131,3 +131,19 @@ def test_simulated_groups(grouped, groups):
     assert_allclose(
         (np.cov(counts.T) / np.outer(mean, mean))[[0, 1, 3, 4], [1, 2, 4, 5]], want, atol=0.08
     )
+
+
+def test_intervals_keep_the_index_and_claim_no_bound_for_a_level_of_zeros(dozen):
+    data = dozen.assign(y=dozen.y * (dozen.g != "c")).set_axis(range(100, 112))
+    with pytest.warns(jm.DataWarning, match="infinite"):
+        fit = jm.fit("y ~ g", data, family="poisson")
+    intervals = data.tail(5).join(fit.predict_interval(data.tail(5), of="mean"))
+    assert_allclose(intervals["lower"], [12.75 * np.exp(-1.959964 / 51**0.5), 0, 0, 0, 0], 1e-5)
+    assert intervals["upper"].isna().tolist() == [False, True, True, True, True]
+
+
+def test_a_row_with_no_exposure_is_a_certain_zero_with_no_residual(dozen):
+    data = dozen.assign(e=dozen.e.where(dozen.index != 0, 0))
+    fit = jm.fit("y ~ offset(log(e))", data, family="poisson", hurdle="~ 1")
+    assert fit.law().log_prob(0)[0] == 0
+    assert np.isnan(fit.residuals()).tolist() == [True] + [False] * 11

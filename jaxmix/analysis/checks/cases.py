@@ -6,46 +6,59 @@ would raise false alarms in small groups. One draw from their law given the data
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxmix.analysis.checks.replicates import Cases
 from jaxmix.analysis.fitted import Fitted
-from jaxmix.formula.observed import Observed, label_codes, observe, other_labels
-from jaxmix.likelihood.effect_draws import draw_shifts
+from jaxmix.analysis.prediction import is_determined
+from jaxmix.formula.observed import label_codes, observe, other_labels
+from jaxmix.likelihood.effect_draws import draw_effects
 from jaxmix.model.groups import same_partition
+
+
+class Gathered(NamedTuple):
+    cases: Cases
+    groupings: list[str]  # the model's come first
+    held_out: float  # the observations for each one fitted, or 0 if they are the fitted ones
+    effects: dict[str, np.ndarray]  # the first standard effect of each of the model's groupings
 
 
 def gather(
     fitted: Fitted, data: Any, by: str | Sequence[str] | None, key: PRNGKeyArray
-) -> tuple[Cases, list[str]]:
-    """The cases, and the names of their groupings: the model's come first."""
+) -> Gathered:
     specification, model = fitted.specification, fitted.estimate.model
+    asked = [by] if isinstance(by, str) else [] if by is None else by
+    if not isinstance(asked, list | tuple) or not all(isinstance(name, str) for name in asked):
+        raise TypeError("`by` must be the name of a column, or a list of names.")
     if data is None:
-        data, observed = (
-            fitted.source.data,
-            Observed(
-                fitted.design, list(range(len(specification.groups))), fitted.source.positions
-            ),
-        )
+        data, positions = fitted.source.data, fitted.source.positions
+        design, order = fitted.design, list(range(len(specification.groups)))
     else:
-        observed = observe(specification, data)
-    design, order, positions = observed
+        design, order, positions = observe(specification, data)
     linear = {
         part: model.coef[part] @ columns + offset
         for part, (columns, offset) in design.predictors.items()
     }
+    if unknown := np.sum(~is_determined(fitted, design.predictors, linear) & (design.weight > 0)):
+        raise ValueError(
+            f"The fit cannot predict {unknown} of these rows, which depend on an aliased coefficient. "
+            "Leave them out."
+        )
+    effects = {}
     if design.groups:
         own = dataclasses.replace(model, group_factors=tuple(model.group_factors[i] for i in order))
-        linear["mean"] += np.asarray(draw_shifts(key, own, design))
+        drawn, shifts = jax.device_get(draw_effects(key, own, design))
+        effects = {specification.groups[i].name: x[:, 0] for i, x in zip(order, drawn, strict=True)}
+        linear["mean"] += shifts
 
     codes = {
         specification.groups[i].name: g.codes for i, g in zip(order, design.groups, strict=True)
     }
-    asked = [by] if isinstance(by, str) else list(by or ())
-    names = [name for name in asked + other_labels(specification, data) if name not in codes]
+    names = [name for name in [*asked, *other_labels(specification, data)] if name not in codes]
     copies = design.copies()
     for name, own_codes in label_codes(data, names, positions).items():
         sizes = np.bincount(own_codes[copies][own_codes[copies] >= 0], minlength=1)
@@ -64,6 +77,6 @@ def gather(
     columns = fitted.estimate.parts["mean"].errors @ design.predictors["mean"].columns
     mean = np.asarray(model.family.law(linear).mean)
     stacked = np.array(list(codes.values()), int).reshape(len(codes), len(design.count))
-    return Cases(design.count[copies], linear, mean, columns[:, copies], stacked[:, copies]), list(
-        codes
-    )
+    cases = Cases(design.count[copies], linear, mean, columns[:, copies], stacked[:, copies])
+    held_out = 0 if fitted.was_fitted_to(design) else len(copies) / fitted.nobs
+    return Gathered(cases, list(codes), held_out, effects)

@@ -7,10 +7,16 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxmix.analysis import diagnosis
 from jaxmix.analysis.checks.advice import findings
 from jaxmix.analysis.checks.cases import gather
 from jaxmix.analysis.checks.replicates import replicate
-from jaxmix.analysis.checks.statistics import adjusted_frequencies, statistics, tabulate
+from jaxmix.analysis.checks.statistics import (
+    adjusted_frequencies,
+    effect_statistics,
+    statistics,
+    tabulate,
+)
 from jaxmix.analysis.figures import diagnostics
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.report import Printable, Report, Table, p_value, short
@@ -36,16 +42,20 @@ class CheckReport(Printable):
         self, fitted: Fitted, data: Any, by: str | Sequence[str] | None, draws: int, seed: int
     ) -> None:
         check_draws(draws, LEAST_DRAWS)
+        diagnosis.require_maximum(fitted, "checked")
         self._specification, self._draws = fitted.specification, draws
-        family, (effect_key, count_key) = (
-            fitted.specification.family,
-            jax.random.split(jax.random.key(seed)),
-        )
-        cases, groupings = gather(fitted, data, by, effect_key)
-        replicates = replicate(family, cases, draws, count_key)
-        self.table = tabulate(
-            statistics(replicates, groupings, "ones" if family.zeros.truncates else "zeros")
-        )
+        family, rng = fitted.specification.family, np.random.default_rng(seed)
+        effect_key, count_key = map(jax.random.key, rng.integers(2**62, size=2))
+        cases, groupings, held_out, effects = gather(fitted, data, by, effect_key)
+        replicates = replicate(family, cases, held_out, draws, count_key)
+        found = statistics(replicates, groupings, "ones" if family.zeros.truncates else "zeros")
+        if not np.ptp(cases.mean):
+            found = {name: x for name, x in found.items() if not name.startswith("dispersion at")}
+        for group in fitted.specification.groups if held_out else ():
+            found |= effect_statistics(
+                group.name, effects[group.name], len(group.levels), draws, rng
+            )
+        self.table = tabulate(found)
         counts = adjusted_frequencies(replicates)
         lower, upper = np.maximum(np.quantile(counts[:, 1:], [0.025, 0.975], axis=1), 0)
         columns = {

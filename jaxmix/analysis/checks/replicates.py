@@ -20,7 +20,7 @@ from jaxmix.model.design import Linear
 from jaxmix.model.families import Family, Zeros
 from jaxmix.numerics.autodiff import diagonal_jacobian, stored
 from jaxmix.numerics.special import log
-from jaxmix.progress import progress
+from jaxmix.threads import in_threads
 
 CHUNK_ROWS = 128
 BINS = 32  # for the frequencies of the counts
@@ -35,9 +35,7 @@ class Cases(NamedTuple):
     counts: Float[np.ndarray, " rows"]
     linear: dict[str, np.ndarray]
     mean: Float[np.ndarray, " rows"]
-    columns: Float[
-        np.ndarray, "columns rows"
-    ]  # those of the mean, scaled so that their scores are white
+    columns: Float[np.ndarray, "columns rows"]  # the mean's, scaled so that their scores are white
     codes: Int[np.ndarray, "groupings rows"]  # -1 for a row in no level
 
 
@@ -50,9 +48,7 @@ class Sums(NamedTuple):
     squares_by_range: Float[Numbers, "ranges sets"]
     log_ratio_cubes: Float[Numbers, " sets"]
     by_level: tuple[Float[Numbers, "levels sets"], ...]  # of the residuals, for each grouping
-    scores: Float[
-        Numbers, "scores sets"
-    ]  # in each part's constant, and in the log mean's own scale
+    scores: Float[Numbers, "scores sets"]  # in each part's constant, and in the log mean's scale
     column_scores: Float[Numbers, "columns sets"]
 
 
@@ -61,17 +57,22 @@ class Replicates(NamedTuple):
     edges: Float[np.ndarray, " bins"]  # the least count of each bin
     residuals: Float[np.ndarray, " rows"]  # the data's
     level_sizes: list[np.ndarray]
+    held_out: float  # the rows for each one fitted, or 0 if they are the fitted ones
 
 
-def replicate(family: Family, cases: Cases, draws: int, key: PRNGKeyArray) -> Replicates:
+def replicate(
+    family: Family, cases: Cases, held_out: float, draws: int, key: PRNGKeyArray
+) -> Replicates:
     rows, codes = len(cases.counts), np.where(cases.codes < 0, -1, cases.codes % MAX_LEVELS)
     levels = tuple(2 ** int(np.ceil(np.log2(own.max() + 1))) for own in codes)
-    ranges = np.argsort(np.argsort(cases.mean, kind="stable")) * RANGES // rows
+    # Ties are broken at random: the rows may be sorted by their counts.
+    order = np.lexsort((np.random.default_rng(0).random(rows), cases.mean))
+    ranges = np.argsort(order) * RANGES // rows
     edges = _edges(family, cases, jax.random.fold_in(key, rows))
     normal_scores = ndtri((np.arange(draws + 1) + 0.5) / (draws + 1))
     centred = cases.linear["mean"] - np.median(cases.linear["mean"])
-    total, residuals = None, []
-    for start in progress(range(0, rows, CHUNK_ROWS), "Checking"):
+
+    def reduce_chunk(start: int) -> tuple[Sums, np.ndarray]:
         at = np.arange(start, start + CHUNK_ROWS)
         part, own_ranges, own_centred = jax.tree.map(
             functools.partial(np.take, indices=at, axis=-1, mode="clip"),
@@ -80,14 +81,18 @@ def replicate(family: Family, cases: Cases, draws: int, key: PRNGKeyArray) -> Re
         counts, jittered = _draw(family, part.counts, part.linear, key, start, draws)
         # NumPy sorts ten times as fast as XLA does on a CPU.
         z = np.empty(counts.shape)
-        np.put_along_axis(z, np.argsort(jittered, axis=1), normal_scores, axis=1)
+        np.put_along_axis(z, np.asarray(jittered).argsort(axis=1), normal_scores, axis=1)
         sums = _reduce(family, levels, part, own_ranges, own_centred, at < rows, edges, counts, z)
+        return sums, z[: rows - start, 0].copy()
+
+    total, residuals = None, []
+    for sums, own in in_threads(reduce_chunk, range(0, rows, CHUNK_ROWS), "Checking"):
         total = sums if total is None else _combine(total, sums)
-        residuals.append(z[: rows - start, 0].copy())
+        residuals.append(own)
     sizes = [
         np.bincount(own[own >= 0], minlength=size) for own, size in zip(codes, levels, strict=True)
     ]
-    return Replicates(jax.device_get(total), edges, np.concatenate(residuals), sizes)
+    return Replicates(jax.device_get(total), edges, np.concatenate(residuals), sizes, held_out)
 
 
 def _edges(family: Family, cases: Cases, key: PRNGKeyArray) -> np.ndarray:

@@ -10,11 +10,15 @@ from jaxmix.analysis.checks.replicates import RANGES, Replicates
 
 RANGE_NAMES = "low", "middle", "high"
 GROUP_CHECK = "association within "
+EFFECT_CHECKS = "mean of effects of ", "spread of effects of "
 
 
 class Statistic(NamedTuple):
     values: Float[np.ndarray, " sets"]  # the data's, then each simulation's
     is_two_sided: bool = True
+    least: float = (
+        -np.inf
+    )  # an adjusted simulation may fall below it, but its reported range may not
 
 
 def statistics(replicates: Replicates, groupings: list[str], least: str) -> dict[str, Statistic]:
@@ -31,9 +35,11 @@ def statistics(replicates: Replicates, groupings: list[str], least: str) -> dict
     def adjusted(values: np.ndarray, is_two_sided: bool = True) -> Statistic:
         return Statistic(_adjust(values, replicates), is_two_sided)
 
-    found = {
-        least: adjusted(sums.least),
-        "upper tail": adjusted(sums.upper),
+    # A fit has matched the level of its own rows, so only others can show it to be off.
+    found = {"mean of residuals": adjusted(total)} if replicates.held_out else {}
+    found |= {
+        least: adjusted(sums.least)._replace(least=0),
+        "upper tail": adjusted(sums.upper)._replace(least=0),
         "maximum": Statistic(sums.maximum),
         "frequencies": Statistic(distance, is_two_sided=False),
         "dispersion": adjusted(squares),
@@ -58,7 +64,8 @@ def _adjust(values: np.ndarray, replicates: Replicates) -> np.ndarray:
     """Move each simulation's value to where it would be if its scores were the data's.
 
     The fit has matched the data's scores, and not the simulations'. Left so, a check is nearly blind
-    to whatever the parameters can absorb, such as zeros at a low mean.
+    to whatever the parameters can absorb, such as zeros at a low mean. In other rows it has matched
+    nothing, and the simulations instead get an error like that of the estimate.
     """
     sums = replicates.sums
     scores = np.vstack([sums.scores, np.sum(sums.column_scores**2, axis=0)])
@@ -68,7 +75,28 @@ def _adjust(values: np.ndarray, replicates: Replicates) -> np.ndarray:
         axis=1, keepdims=True
     )
     slopes = np.linalg.lstsq(scores[:, 1:].T, values[..., 1:].T, rcond=1e-6)[0].T
-    return values - slopes @ (scores - scores[:, :1])
+    if not replicates.held_out:
+        return values - slopes @ (scores - scores[:, :1])
+    # Each simulation borrows its neighbour's scores, which are independent of its own.
+    errors = np.pad(np.roll(scores[:, 1:], 1, axis=1), ((0, 0), (1, 0)))
+    return values + np.sqrt(replicates.held_out) * slopes @ errors
+
+
+def effect_statistics(
+    name: str,
+    effects: Float[np.ndarray, " levels"],
+    fitted_levels: int,
+    draws: int,
+    rng: np.random.Generator,
+) -> dict[str, Statistic]:
+    """For rows that were not fitted, whose groups' standard effects would hide any shift in the mean."""
+    levels = len(effects)
+    means = rng.normal(0, np.sqrt(1 / levels + 1 / fitted_levels), draws)
+    squares = rng.f(levels, fitted_levels - 1, draws)
+    return {
+        EFFECT_CHECKS[0] + name: Statistic(np.append(effects.mean(), means)),
+        EFFECT_CHECKS[1] + name: Statistic(np.append(np.mean(effects**2), squares)),
+    }
 
 
 def tabulate(found: dict[str, Statistic]) -> pd.DataFrame:
@@ -87,6 +115,7 @@ def tabulate(found: dict[str, Statistic]) -> pd.DataFrame:
     )
     rarity = np.maximum(p_values, 2 / values.shape[1]) - 1e-9 * distance / (1 + distance)
     lower, upper = np.quantile(simulated, [0.025, 0.975], axis=1)
+    lower = np.maximum(lower, [statistic.least for statistic in found.values()])
     columns = {
         "observed": values[:, 0],
         "expected": simulated.mean(axis=1),

@@ -26,7 +26,7 @@ def coefficients(fits: dict[str, Fitted]) -> pd.DataFrame:
     }
     table = pd.concat(tables, names=["fit", "coefficient"]).swaplevel()
     table = table.loc[table.index.unique("coefficient")]
-    side = (table["lower"] > 0).astype(int) - (table["upper"] < 0)
+    side = ((table["lower"] > 0).astype(int) - (table["upper"] < 0)).where(table["lower"].notna())
     return table.assign(changes=side.groupby("coefficient").transform("nunique") > 1)
 
 
