@@ -8,6 +8,8 @@ from jaxmix.analysis.checks.check import CheckReport
 from jaxmix.analysis.comparison.comparison import Comparison
 from jaxmix.api.compare import compare
 from jaxmix.api.fit import fit
+from jaxmix.api.fit_many import fit_many
+from jaxmix.api.many_result import ManyFits
 from jaxmix.api.result import Fit
 from jaxmix.exceptions import ConvergenceWarning, DataWarning
 from jaxmix.laws.base import CountLaw
@@ -30,6 +32,7 @@ __all__ = [
     "Fit",
     "GammaPoisson",
     "Hurdle",
+    "ManyFits",
     "Poisson",
     "PoissonInverseGaussian",
     "PoissonLogNormal",
@@ -43,6 +46,7 @@ __all__ = [
     "datasets",
     "factorial_moments",
     "fit",
+    "fit_many",
     "gamma_poisson_logpmf",
     "plot",
     "poisson_lognormal_logpmf",

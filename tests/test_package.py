@@ -7,17 +7,10 @@ import jaxmix
 
 PACKAGE = Path(jaxmix.__file__).parent
 LAYERS = [
-    *(
-        "exceptions",
-        "progress",
-        "threads",
-        "datasets",
-        "numerics",
-        "laws",
-        "moments",
-        "distributions",
-    ),
-    *("model", "likelihood", "estimate", "formula", "analysis", "api", "plot", "__init__"),
+    *("exceptions", "progress", "threads", "devices", "datasets"),
+    *("numerics", "laws", "moments", "distributions", "training"),
+    *("model", "likelihood", "estimate", "formula", "many", "analysis", "storage"),
+    *("api", "plot", "__init__"),
 ]
 
 

@@ -10,6 +10,12 @@ from jaxmix.analysis.inference import coefficients
 from jaxmix.estimate.loop import Status
 from jaxmix.exceptions import quoted
 
+REASONS = {
+    Status.STEP_LIMIT: "the optimizer used all its steps and the likelihood was still rising",
+    Status.NOT_A_MAXIMUM: "it stopped where the likelihood is flat or curves upward in some direction",
+    Status.NOT_FINITE: "the likelihood or its derivatives stopped being finite",
+    Status.INACCURATE: "quadrature with the most nodes was still not accurate enough",
+}
 LIMITS = {
     "mean": "the mean of some rows is 0 or infinite",
     "dispersion": "the dispersion of some rows is 0 or infinite",
@@ -41,7 +47,7 @@ def failure(fitted: Fitted) -> str | None:
         Status.INACCURATE: "The groups differ too widely for it. Try `method='laplace'`.",
     }.get(estimate.status, "The data may not determine every parameter: try a simpler model.")
     return (
-        f"The fit did not converge: after {estimate.steps} steps, {estimate.status.value}. {advice} "
+        f"The fit did not converge: after {estimate.steps} steps, {REASONS[estimate.status]}. {advice} "
         "Do not rely on these estimates."
     )
 

@@ -3,11 +3,13 @@
 from typing import Any
 
 import optax
+from jax.sharding import Mesh
 
 from jaxmix.analysis import diagnosis
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.api.precision import computing
 from jaxmix.api.result import Fit
+from jaxmix.devices import as_line
 from jaxmix.estimate.estimator import estimate
 from jaxmix.exceptions import ConvergenceWarning, DataWarning, suggestion, warn
 from jaxmix.formula.specification import specify
@@ -31,6 +33,7 @@ def fit(
     freq_weights: str | None = None,
     method: str = "auto",
     optimizer: optax.GradientTransformation | None = None,
+    mesh: Mesh | None = None,
 ) -> Fit:
     """Fit `log mean = Xβ + offset + group effects` by maximum likelihood, always in float64.
 
@@ -47,7 +50,10 @@ def fit(
         method: How group effects are integrated out: `"laplace"`; `"quadrature"`, for one grouping
             with one or two effects; or `"auto"`, which takes quadrature for a single effect.
         optimizer: Any Optax optimizer, in place of Newton's method.
+        mesh: Devices of this host, which then divide the rows among them.
     """
+    if (mesh := as_line(mesh)) is not None and mesh.is_multi_process:
+        raise ValueError("`fit` runs on the devices of one host. Give it `mesh.local_mesh`.")
     if optimizer is not None and not isinstance(optimizer, optax.GradientTransformation):
         raise TypeError(
             f"`optimizer` must be one of Optax's, such as `optax.adam(0.05)`, not {optimizer!r}."
@@ -64,10 +70,14 @@ def fit(
     }
     formulas = {part: text for part, text in given.items() if text is not None}
     specification, design, source = specify(formulas, data, chosen, freq_weights)
-    by_quadrature = _takes_quadrature(method, design)
+    by_quadrature = takes_quadrature(method, design)
     with computing():
         found = estimate(
-            specification.family, design, by_quadrature=by_quadrature, optimizer=optimizer
+            specification.family,
+            design,
+            by_quadrature=by_quadrature,
+            optimizer=optimizer,
+            mesh=mesh,
         )
     fitted = Fitted(specification, design, source, found)
     for message in diagnosis.undetermined(fitted):
@@ -89,7 +99,7 @@ def _choose_zeros(zero_inflation: str | None, hurdle: str | None, truncated: boo
     return chosen[0] if chosen else Zeros.PLAIN
 
 
-def _takes_quadrature(method: str, design: Design) -> bool:
+def takes_quadrature(method: str, design: Design) -> bool:
     if method not in METHODS:
         raise ValueError(f"There is no method `{method}`. {suggestion(str(method), METHODS)}")
     effects = [grouping.shape[1] for grouping in design.groups]

@@ -24,21 +24,31 @@ class Coordinates(eqx.Module):
     """
 
     template: CountRegression  # gives the shapes of the leaves; its group factors are identities
-    is_padding: Bool[Numbers, " n"]
-    unit: Float[Numbers, " n"]  # 0 where a coordinate is no root
+    is_held: Bool[Numbers, " n"]  # where it started: padding, or a parameter that is given
+    unit: Float[Numbers, "*sets n"]  # 0 where a coordinate is no root
+
+    @property
+    def is_root(self) -> Bool[np.ndarray, " n"]:
+        return np.atleast_2d(np.asarray(self.unit))[0] > 0
 
     @property
     def places(self) -> CountRegression:
         """The model whose leaves hold their own places in the vector."""
-        return self.unravel(np.arange(len(self.unit)))
+        return self.unravel(np.arange(len(self.is_held)))
 
     @property
     def is_sd(self) -> Bool[np.ndarray, " n"]:
         """Which coordinates are on the diagonal of a group factor."""
-        is_sd = np.zeros(len(self.unit), bool)
+        is_sd = np.zeros(len(self.is_held), bool)
         for factor in self.places.group_factors:
             is_sd[np.diagonal(factor.placement @ factor.entries)] = True
         return is_sd
+
+    def locate(self, leaves: Float[np.ndarray, "*sets n"]) -> Float[np.ndarray, "sets n"]:
+        """The inverse of `leaves`."""
+        unit = np.where(self.is_root, np.asarray(self.unit), 1)
+        roots = np.arcsinh(np.sqrt(np.exp(np.where(self.is_root, leaves, 0)) / unit))
+        return np.where(self.is_root, roots, leaves)
 
     def leaves(self, params: Array) -> Array:
         is_root = self.unit > 0
@@ -60,9 +70,10 @@ class Coordinates(eqx.Module):
     def model(self, params: Array) -> CountRegression:
         return self.unravel(self.leaves(params))
 
-    def pull_back(self, params: Array, loglik: Quadratic, padding: Array) -> Quadratic:
+    def pull_back(self, params: Array, loglik: Quadratic, held_curvature: Array) -> Quadratic:
         """The negative of an expansion in the leaves, as one in the coordinates."""
         slope, bend = jax.jvp(self.slope, (params,), (jnp.ones_like(params),))
-        diagonal = jnp.where(self.is_padding, padding, -loglik.gradient * bend)
+        slope = jnp.where(self.is_held, 0, slope)
+        diagonal = jnp.where(self.is_held, held_curvature, -loglik.gradient * bend)
         hessian = jnp.diag(diagonal) - slope[:, None] * loglik.hessian * slope
         return Quadratic(-loglik.value, -loglik.gradient * slope, hessian)

@@ -1,22 +1,24 @@
 """Maximum likelihood, from a design to an estimate. Call it with 64-bit floats enabled."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import optax
+from jax.sharding import Mesh
 from jaxtyping import Float
 
 from jaxmix.estimate import readout
+from jaxmix.estimate.batch import Batch
 from jaxmix.estimate.grouped_objective import GroupedObjective
 from jaxmix.estimate.grouped_search import search_grouped
 from jaxmix.estimate.identify import identify
-from jaxmix.estimate.loop import Status
-from jaxmix.estimate.objective import IndependentObjective
+from jaxmix.estimate.loop import Search, Status
+from jaxmix.estimate.objective import Chosen, IndependentObjective, Objective, Params
 from jaxmix.estimate.prepare import prepare
 from jaxmix.estimate.readout import Coefficients, GroupEstimate
 from jaxmix.estimate.search import is_at_zero, search
-from jaxmix.estimate.start import starting_point
+from jaxmix.estimate.start import starting_points
 from jaxmix.model.design import Design
 from jaxmix.model.families import Family
 from jaxmix.model.regression import CountRegression
@@ -34,28 +36,45 @@ class Estimate(NamedTuple):
     shortfall: float  # about how much the log-likelihood could still rise
 
 
+def maximize(
+    batch: Batch,
+    start: Params,
+    chosen: Chosen,
+    by_quadrature: bool,
+    optimizer: optax.GradientTransformation | None = None,
+) -> tuple[Search, Objective]:
+    """The highest maximum of each chosen set."""
+    if not batch.design.groups:
+        independent = IndependentObjective(batch)
+        return search(independent, start, chosen, optimizer), independent
+    grouped = GroupedObjective(batch, nodes=int(by_quadrature))
+    return search_grouped(grouped, start, chosen, optimizer), grouped
+
+
 def estimate(
     family: Family,
     design: Design,
     *,
     by_quadrature: bool = False,
     optimizer: optax.GradientTransformation | None = None,
+    mesh: Mesh | None = None,
 ) -> Estimate:
-    identified = identify(family, design)
-    padded, coordinates, shares, group_transforms = prepare(family, design, identified)
-    start = np.asarray(starting_point(padded, coordinates, shares))
-    if design.groups:
-        objective = GroupedObjective(padded, coordinates)
-        found, nodes = search_grouped(objective, start, optimizer, by_quadrature)
-        effects, information, _ = jax.device_get(objective.posterior(found.best.params))
-        information = information[: len(design.count)]
-    else:
-        found = search(IndependentObjective(padded, coordinates), start, optimizer)
-        nodes, effects, information = None, (), None
+    """With a mesh, its devices divide the rows."""
+    identified, chosen = identify(family, design), np.ones(1, bool)
+    nodes, effects, information = None, (), None
+    with jax.set_mesh(mesh):
+        prepared = prepare(family, design, identified, row_mesh=mesh)
+        batch = prepared.batch(design.count[None])
+        start = np.asarray(starting_points(batch, prepared.shares, chosen))
+        found, objective = maximize(batch, start, chosen, by_quadrature, optimizer)
+        if isinstance(objective, GroupedObjective):
+            effects, information, _ = _only(objective.posterior(found.best.params, chosen))
+            nodes, information = int(objective.nodes[0]) or None, information[: len(design.count)]
 
-    point, converged = found.best, found.status is Status.CONVERGED
+    found, coordinates, unit = _only(found), prepared.coordinates, _only(batch.coordinates.unit)
+    point, converged = found.best, bool(found.converged)
     at_zero = is_at_zero(point) & converged
-    places, errors = coordinates.places, readout.independent_errors(point, coordinates.is_padding)
+    places, errors = coordinates.places, readout.independent_errors(point, coordinates.is_held)
     parts, coef = {}, {}
     for part, known in identified.items():
         own = places.coef[part][: known.basis.rank]
@@ -66,17 +85,29 @@ def estimate(
             known,
             design.predictors[part],
             at_zero[own],
-            coordinates.unit[own].sum(),
+            unit[own].sum(),
             converged,
         )
     groups = tuple(
         readout.group(point, errors, place, transform, standard[: grouping.shape[0]], at_zero)
         for place, transform, standard, grouping in zip(
-            places.group_factors, group_transforms, effects, design.groups, strict=True
+            places.group_factors, prepared.group_transforms, effects, design.groups, strict=True
         )
     )
     model = CountRegression(family, coef, tuple(group.factor for group in groups))
     loglik, shortfall = -float(point.value), float(point.decrement) / 2
     return Estimate(
-        model, parts, groups, information, nodes, loglik, found.status, found.steps, shortfall
+        model,
+        parts,
+        groups,
+        information,
+        nodes,
+        loglik,
+        Status(int(found.status)),
+        int(found.steps),
+        shortfall,
     )
+
+
+def _only(batched: Any) -> Any:
+    return jax.tree.map(lambda x: np.asarray(x)[0], batched)

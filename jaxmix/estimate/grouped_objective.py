@@ -1,139 +1,119 @@
-"""The negative marginal log-likelihood as the search sees it."""
+"""The negative marginal log-likelihood of each set of counts, as the search sees it."""
+
+import functools
+from typing import Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
+from jaxtyping import Float, Int
 
+from jaxmix.devices import split_along
+from jaxmix.estimate.batch import Batch
 from jaxmix.estimate.coordinates import Coordinates
+from jaxmix.estimate.curvature import Hessians, bfgs_update, differenced, made_convex
+from jaxmix.estimate.objective import Chosen, Params
 from jaxmix.likelihood import marginal
 from jaxmix.likelihood.elimination import Effects
 from jaxmix.likelihood.independent import Quadratic
 from jaxmix.likelihood.marginal import Posterior
-from jaxmix.likelihood.quadrature import Rule, gauss_hermite
-from jaxmix.model.arrays import Numbers
+from jaxmix.likelihood.quadrature import Rule, ladder_rules
 from jaxmix.model.design import Design
+from jaxmix.numerics.subsets import select
 
-DIFFERENCE = 1e-6  # the step over which the exact gradient is differenced
 SHORT_STEP = 1e-4  # the exact Hessian serves this far from where it was taken
 LONG_STEP = 0.15  # after a longer step the Hessian is estimated afresh, and otherwise only updated
 
 
 class GroupedObjective:
-    """The gradient is exact. Differencing it in every coordinate gives the Hessian, if `is_exact`.
+    """The gradient is exact, and the Hessian an estimate, at a fraction of the exact one's cost.
 
-    Until then an estimate serves, at a fraction of the cost. Each call starts from the last one's
-    group effects.
+    Each call starts from the last one's group effects and Hessians. `nodes` is the number along each
+    axis under quadrature, or 0 for Laplace's method.
     """
 
-    def __init__(self, design: Design, coordinates: Coordinates) -> None:
-        self.nobs, self.is_exact = float(np.asarray(design.weight).sum()), False
-        self.design, self.coordinates = design, jax.device_put(coordinates)
-        self._is_padding, self._is_sd = coordinates.is_padding, coordinates.is_sd
-        self._mean = coordinates.places.coef["mean"]
-        self._effects = jax.device_put(
-            tuple(np.zeros(grouping.shape) for grouping in design.groups)
-        )
-        self._rule: Rule | None = None
-        self._exact: tuple[np.ndarray, np.ndarray] | None = None
-        self._last: tuple[np.ndarray, Quadratic] | None = None
+    def __init__(self, batch: Batch, nodes: int) -> None:
+        sets, size = batch.coordinates.unit.shape
+        self.batch, self.by_quadrature, self.nodes = batch, nodes > 0, np.full(sets, nodes)
+        self._is_held, self._is_sd = np.asarray(batch.coordinates.is_held), batch.coordinates.is_sd
+        self._mean, self._is_exact = batch.coordinates.places.coef["mean"], False
+        effects = tuple(np.zeros((sets, *grouping.shape)) for grouping in batch.design.groups)
+        self._effects = jax.device_put(effects, split_along(batch.mesh, 0))
+        self._padding = np.tile(np.diag(float(batch.nobs) * self._is_held), (sets, 1, 1))
+        # Where each set's Hessian was last found, the gradient there, and that Hessian.
+        self._last = np.full((sets, size), np.inf), np.zeros((sets, size)), self._padding
 
-    def use_nodes(self, points: int) -> None:
-        """Integrate by quadrature, with this many nodes along each axis."""
-        rule = gauss_hermite(points, self.design.groups[0].shape[1])
-        self._rule = jax.device_put(rule._replace(size=np.int64(rule.size)))
-        if self._last:
-            # A secant across two rules would be meaningless, but the curvature carries over.
-            self._last = (
-                self._last[0],
-                self._last[1]._replace(gradient=self._last[1].gradient * np.nan),
-            )
+    def exact(self) -> Self:
+        """From now on, difference the gradient in every coordinate."""
+        self._is_exact, self._last = True, (np.full_like(self._last[0], np.inf), *self._last[1:])
+        return self
 
-    def posterior(self, params: np.ndarray) -> Posterior:
-        return self._evaluate(params)[2]
+    def use_nodes(self, nodes: Int[np.ndarray, " sets"]) -> None:
+        # A secant across two rules would be meaningless, but the curvature carries over.
+        params, gradient, hessian = self._last
+        self._last = params, np.where((nodes != self.nodes)[:, None], np.nan, gradient), hessian
+        self.nodes = nodes
+
+    def posterior(self, params: Params, chosen: Chosen) -> Posterior:
+        return self._evaluate(params, chosen, self.nodes)[2]
+
+    def by_level(
+        self, params: Params, chosen: Chosen, nodes: int
+    ) -> Float[np.ndarray, "sets levels"]:
+        """Each level's log-likelihood, by quadrature with this many nodes."""
+        return np.asarray(self._evaluate(params, chosen, np.full(len(params), nodes))[2].by_level)
 
     def traceable(self) -> Partial:
-        return Partial(_value, self.design, self.coordinates, self._effects, self._rule)
+        return Partial(_value, self.batch, self._effects, self._rule(self.nodes))
 
-    def expand(self, params: np.ndarray) -> Quadratic:
-        params = np.asarray(params)
-        value, gradient, posterior = self._evaluate(params)
-        value, gradient = np.asarray(value), np.asarray(gradient)
-        if not np.isfinite(value + gradient).all():
-            return Quadratic(value, gradient, np.eye(len(params)))
-        self._effects = posterior.effects
-        if self.is_exact:
-            if self._exact is None or abs(params - self._exact[0]).max() > SHORT_STEP:
-                self._exact = (
-                    params,
-                    self._difference(
-                        params, gradient, ~self._is_padding, np.zeros((len(params),) * 2)
-                    ),
-                )
-            hessian = self._exact[1]
-        elif self._last is None or abs(params - self._last[0]).max() > LONG_STEP:
-            hessian = self._estimate(params, gradient, posterior)
-        else:
-            hessian = bfgs_update(
-                self._last[1].hessian, params - self._last[0], gradient - self._last[1].gradient
-            )
-        self._last = params, Quadratic(value, gradient, hessian)
-        return self._last[1]
+    def expand(self, params: Params, chosen: Chosen) -> Quadratic:
+        *found, posterior = self._evaluate(params, chosen, self.nodes)
+        (value, gradient), self._effects = jax.device_get(found), posterior.effects
+        is_finite = chosen & np.isfinite(value[:, None] + gradient).all(axis=1)
+        last_params, last_gradient, hessian = self._last
+        step = params - last_params
+        is_far = is_finite & (abs(step).max(axis=1) > (SHORT_STEP if self._is_exact else LONG_STEP))
+        if not self._is_exact:
+            hessian = bfgs_update(hessian, step, gradient - last_gradient)
+        if is_far.any():
+            hessian = select(is_far, self._fresh(params, is_far, gradient, posterior), hessian)
+        renewed = is_far if self._is_exact else is_finite
+        self._last = select(renewed, (params, gradient, hessian), self._last)
+        return Quadratic(value, gradient, select(is_finite, hessian, np.eye(len(self._is_sd))))
 
-    def _evaluate(self, params: np.ndarray) -> tuple[Numbers, Numbers, Posterior]:
-        return _evaluate(self.design, self.coordinates, self._effects, self._rule, params)
+    def _fresh(
+        self, params: Params, chosen: Chosen, gradient: Params, posterior: Posterior
+    ) -> Hessians:
+        def gradient_at(moved: Params) -> Params:
+            return self._evaluate(moved, chosen, self.nodes)[1]
 
-    def _estimate(
-        self, params: np.ndarray, gradient: np.ndarray, posterior: Posterior
-    ) -> np.ndarray:
-        """The mean's many coefficients have a formula, so only the few others are differenced."""
-        known, others = np.zeros((len(params),) * 2), ~self._is_padding
-        known[np.ix_(self._mean, self._mean)] = _mean_information(
-            self.design, self.coordinates, posterior, params
+        if self._is_exact:
+            return differenced(gradient_at, params, gradient, ~self._is_held, self._padding)
+        # The mean's many coefficients have a formula, so only the few others are differenced.
+        known, others, mean = self._padding.copy(), ~self._is_held, self._mean
+        known[:, mean[:, None], mean] += _mean_information(self.batch, posterior, params, chosen)
+        others[mean] = False
+        hessian = differenced(gradient_at, params, gradient, others, known)
+        hessian[chosen] = made_convex(
+            hessian[chosen], params[chosen], gradient[chosen], self._is_sd
         )
-        others[self._mean] = False
-        return made_convex(
-            self._difference(params, gradient, others, known), params, gradient, self._is_sd
-        )
+        return hessian
 
-    def _difference(
-        self, params: np.ndarray, gradient: np.ndarray, chosen: np.ndarray, hessian: np.ndarray
-    ) -> np.ndarray:
-        """Fill in the rows and columns of the chosen coordinates."""
-        moved = [
-            self._evaluate(params + step)[1] for step in DIFFERENCE * np.eye(len(params))[chosen]
-        ]
-        rows = (np.array(moved) - gradient) / DIFFERENCE
-        rows[:, chosen] = (rows[:, chosen] + rows[:, chosen].T) / 2
-        hessian[chosen], hessian[:, chosen] = rows, rows.T
-        return hessian + np.diag(self.nobs * self._is_padding)
+    def _evaluate(self, params: Params, chosen: Chosen, nodes: np.ndarray) -> tuple:
+        return _evaluate(self.batch, self._effects, self._rule(nodes), params, chosen)
 
+    def _rule(self, nodes: np.ndarray) -> Rule | None:
+        if not self.by_quadrature:
+            return None
+        rules = self._ladder
+        return rules._replace(start=rules.start[nodes], size=rules.size[nodes])
 
-def made_convex(
-    hessian: np.ndarray, params: np.ndarray, gradient: np.ndarray, is_sd: np.ndarray
-) -> np.ndarray:
-    """A positive definite stand-in for a Hessian, or for each of a batch."""
-    # Above an SD's estimate the likelihood flattens, and Newton's step overshoots. This term makes
-    # it Fisher scoring, which does not.
-    too_large = is_sd & (gradient * params > 0)
-    scoring = 3 * gradient * too_large / np.where(too_large, params, 1)
-    values, vectors = np.linalg.eigh(
-        np.nan_to_num((hessian + hessian.mT) / 2 + scoring[..., None] * np.eye(len(is_sd)))
-    )
-    return (vectors * abs(values)[..., None, :]) @ vectors.mT
-
-
-def bfgs_update(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """For one Hessian or a batch. It is skipped where the curvature along the step is not positive."""
-    step, change = step[..., None], change[..., None]
-    expected = hessian @ step
-    with np.errstate(all="ignore"):
-        updated = (
-            hessian
-            + change @ change.mT / (change.mT @ step)
-            - expected @ expected.mT / (expected.mT @ step)
-        )
-        return np.where((change.mT @ step > 0) & (expected.mT @ step > 0), updated, hessian)
+    @functools.cached_property
+    def _ladder(self) -> Rule:
+        rules = ladder_rules(self.batch.design.groups[0].shape[1])
+        return Rule(*jax.device_put(rules[:2], split_along(self.batch.mesh, None)), *rules[2:])
 
 
 def _loss(
@@ -143,24 +123,35 @@ def _loss(
     return -loglik, posterior
 
 
-def _value(
-    design: Design, coordinates: Coordinates, start: Effects, rule: Rule | None, params: Array
-) -> Array:
-    return _loss(params, design, coordinates, start, rule)[0]
+def _value(batch: Batch, start: Effects, rule: Rule | None, params: Array) -> Array:
+    def of_one(design: Design, coordinates: Coordinates, start: Effects, span: tuple) -> Array:
+        return _loss(params, design, coordinates, start, rule and Rule(*rule[:2], *span))[0]
+
+    return batch.map(of_one, np.ones(1, bool), start, rule and rule[2:])[0]
 
 
 @jax.jit
 def _evaluate(
-    design: Design, coordinates: Coordinates, start: Effects, rule: Rule | None, params: Array
+    batch: Batch, start: Effects, rule: Rule | None, params: Array, chosen: Array
 ) -> tuple[Array, Array, Posterior]:
-    (value, posterior), gradient = jax.value_and_grad(_loss, has_aux=True)(
-        params, design, coordinates, start, rule
-    )
-    return value, gradient, posterior
+    """Where a set is not chosen, or its likelihood not finite, its effects stay at their start."""
+
+    def of_one(
+        design: Design, coordinates: Coordinates, start: Effects, span: tuple, params: Array
+    ) -> tuple:
+        own_rule = rule and Rule(*rule[:2], *span)
+        return jax.value_and_grad(_loss, has_aux=True)(params, design, coordinates, start, own_rule)
+
+    (value, posterior), gradient = batch.map(of_one, chosen, start, rule and rule[2:], params)
+    is_found = chosen & jnp.isfinite(value + gradient.sum(axis=1))
+    return value, gradient, posterior._replace(effects=select(is_found, posterior.effects, start))
 
 
 @jax.jit
-def _mean_information(
-    design: Design, coordinates: Coordinates, posterior: Posterior, params: Array
-) -> Array:
-    return marginal.mean_information(coordinates.model(params), design, posterior)
+def _mean_information(batch: Batch, posterior: Posterior, params: Array, chosen: Array) -> Array:
+    def of_one(
+        design: Design, coordinates: Coordinates, posterior: Posterior, params: Array
+    ) -> Array:
+        return marginal.mean_information(coordinates.model(params), design, posterior)
+
+    return batch.map(of_one, chosen, posterior, params)

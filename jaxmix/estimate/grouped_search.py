@@ -1,64 +1,60 @@
 """The search for a maximum of the marginal likelihood, with as many nodes as its accuracy needs."""
 
-from typing import NamedTuple
-
 import numpy as np
 import optax
+from jaxtyping import Int
 
 from jaxmix.estimate.grouped_objective import GroupedObjective
 from jaxmix.estimate.loop import Search, Status, minimize
+from jaxmix.estimate.objective import Chosen, Params
 from jaxmix.estimate.search import search
 from jaxmix.likelihood.quadrature import LADDERS
+from jaxmix.numerics.subsets import select
 
 ROUGH_STEPS = 40  # with the estimated Hessian; the exact one finishes whatever is left
 # The error allowed in the log-likelihood: the first, or the second for each row if that is more.
 TOTAL_ERROR, ROW_ERROR = 1e-5, 1e-9
 
 
-class GroupedSearch(NamedTuple):
-    search: Search
-    nodes: int | None  # along each axis, or None for Laplace's method
-
-
 def search_grouped(
     objective: GroupedObjective,
-    start: np.ndarray,
+    start: Params,
+    chosen: Chosen,
     optimizer: optax.GradientTransformation | None,
-    by_quadrature: bool,
-) -> GroupedSearch:
-    limit, nodes = ROUGH_STEPS if optimizer is None else None, None
-    if by_quadrature:
-        objective.use_nodes(nodes := 1)
-    found = search(objective, start, optimizer, limit)
-    steps, is_accurate = found.steps, True
-    while by_quadrature and np.isfinite(found.best.value):
-        enough, is_accurate = _enough_nodes(objective, found.best.params, nodes)
-        objective.use_nodes(enough)
-        if enough == nodes:
-            break
-        nodes, found = enough, minimize(objective, found.best.params, optimizer, limit=limit)
-        steps += found.steps
+) -> Search:
+    """Under quadrature, it leaves the objective with the nodes that each set needed."""
+    limit, is_accurate = ROUGH_STEPS if optimizer is None else None, np.ones_like(chosen)
+    found = search(objective, start, chosen, optimizer, limit)
+    unsure = chosen & objective.by_quadrature
+    while (unsure := unsure & np.isfinite(found.best.value)).any():
+        enough, agrees = _enough_nodes(objective, found.best.params, unsure)
+        is_accurate = np.where(unsure, agrees, is_accurate)
+        if (unsure := enough != objective.nodes).any():
+            objective.use_nodes(enough)
+            again = minimize(objective, found.best.params, unsure, optimizer, limit=limit)
+            found = select(unsure, again, found)._replace(steps=found.steps + again.steps)
     # The exact Hessian gives the standard errors, and has the last word on convergence.
-    objective.is_exact = True
-    found = minimize(
-        objective, found.best.params, optimizer, limit=None if optimizer is None else 1
-    )
-    status = found.status if is_accurate else Status.INACCURATE
-    return GroupedSearch(Search(found.best, status, steps + found.steps), nodes)
+    limit = None if optimizer is None else 1
+    last = minimize(objective.exact(), found.best.params, chosen, optimizer, limit=limit)
+    status = np.where(is_accurate, last.status, Status.INACCURATE)
+    return Search(last.best, status, found.steps + last.steps)
 
 
 def _enough_nodes(
-    objective: GroupedObjective, params: np.ndarray, least: int | None
-) -> tuple[int, bool]:
-    """The first rung, from `least` up, that agrees with the next; or else the last, and False."""
-    allowed = max(TOTAL_ERROR, ROW_ERROR * np.count_nonzero(np.asarray(objective.design.weight)))
-    previous = None
-    ladder = LADDERS[objective.design.groups[0].shape[1]]
-    for nodes in (n for n in ladder if n >= min(least or 1, ladder[-2])):
-        objective.use_nodes(nodes)
-        by_level = np.asarray(objective.posterior(params).by_level)
+    objective: GroupedObjective, params: Params, chosen: Chosen
+) -> tuple[Int[np.ndarray, " sets"], Chosen]:
+    """The first rung, from a set's own up, that agrees with the next; or else the last, and False."""
+    design, least = objective.batch.design, objective.nodes
+    allowed = np.maximum(TOTAL_ERROR, ROW_ERROR * np.count_nonzero(np.asarray(design.weight), -1))
+    ladder = LADDERS[design.groups[0].shape[1]]
+    enough, pending = np.where(chosen, ladder[-1], least), chosen
+    coarser = np.full((len(params), 1), np.nan)
+    for below, nodes in zip((0, *ladder), ladder, strict=False):
+        if not (tried := pending & (np.minimum(least, ladder[-2]) <= nodes)).any():
+            continue
+        by_level = objective.by_level(params, tried, nodes)
         # Errors of opposite signs must not hide each other, and the finer rule has one too.
-        if previous and abs(by_level - previous[1]).sum() < allowed / 2:
-            return max(previous[0], least or 1), True
-        previous = nodes, by_level
-    return ladder[-1], False
+        agrees = tried & (abs(by_level - coarser).sum(axis=1) < allowed / 2)
+        enough = np.where(agrees, np.maximum(below, least), enough)
+        pending, coarser = pending & ~agrees, np.where(tried[:, None], by_level, np.nan)
+    return enough, ~pending

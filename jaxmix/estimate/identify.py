@@ -58,6 +58,11 @@ def identify(family: Family, design: Design) -> dict[str, Identified]:
     return dict(sorted({"mean": mean, **others}.items()))
 
 
+def identify_design(family: Family, design: Design) -> dict[str, Identified]:
+    """What the design allows, whatever the counts: a count of 2 informs every part."""
+    return identify(family, design._replace(count=np.full_like(design.count, 2)))
+
+
 def _identify(predictor: Predictor, weight: np.ndarray, is_least: np.ndarray) -> Identified:
     """`is_least` marks the rows whose probability only rises as the predictor falls."""
     columns, present, share = predictor.columns, weight > 0, weight / weight.sum()

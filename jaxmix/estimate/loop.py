@@ -1,5 +1,6 @@
-"""The one loop that drives an Optax optimizer to a minimum, and says whether it got there."""
+"""The one loop that drives an Optax optimizer to each set's minimum, and says whether it got there."""
 
+import dataclasses
 import enum
 import functools
 import math
@@ -10,14 +11,19 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.sharding import Mesh
+from jaxtyping import Bool, Float, Int
 
 from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.estimate.newton import ROUNDING, invert, newton
-from jaxmix.estimate.objective import Objective
+from jaxmix.estimate.objective import Chosen, Objective, Params
 from jaxmix.likelihood.independent import Quadratic
+from jaxmix.model.arrays import Numbers
+from jaxmix.numerics.subsets import map_chosen, select
 
 NEWTON = newton()
 NEWTON_STEPS, OTHER_STEPS = 300, 10_000
+MATRICES_PER_STEP = 32  # about how many of the Hessian's size a step holds
 # Bounds on the decrement, which is the squared distance to the minimum in standard errors.
 EXACT = 1e-14  # times the value: stop here
 DRIFTING = 1e-11  # or here, if steps are still long: the supremum is then at infinity
@@ -25,118 +31,144 @@ LONG_STEP = 1e-4
 ADEQUATE = 1e-6  # accept this from an optimizer that gets no nearer
 
 
-class Status(enum.Enum):
-    """How a search ended. The value tells the user why."""
+class Status(enum.IntEnum):
+    """How a search ended."""
 
-    CONVERGED = "it reached a maximum"
-    STEP_LIMIT = "the optimizer used all its steps and the likelihood was still rising"
-    NOT_A_MAXIMUM = "it stopped where the likelihood is flat or curves upward in some direction"
-    NOT_FINITE = "the likelihood or its derivatives stopped being finite"
-    INACCURATE = "quadrature with the most nodes was still not accurate enough"
-    ABANDONED = "a better maximum was already known"
+    NOT_TRIED = enum.auto()
+    CONVERGED = enum.auto()
+    STEP_LIMIT = enum.auto()
+    NOT_A_MAXIMUM = enum.auto()
+    NOT_FINITE = enum.auto()
+    INACCURATE = enum.auto()
+    ABANDONED = enum.auto()  # a better maximum was already known
 
 
 class Point(NamedTuple):
-    """What is known at one value of the parameters."""
+    """What is known at one value of the parameters, for each set of counts or for one."""
 
-    params: np.ndarray
-    leaves: np.ndarray  # the model's, with their slopes in `params`
-    slope: np.ndarray
-    value: float
-    decrement: float
-    is_convex: bool
-    covariance: np.ndarray
-    step: np.ndarray  # Newton's
-
-    @property
-    def tolerance(self) -> float:
-        return EXACT * max(abs(self.value), 10)
+    params: Float[Numbers, "*sets n"]
+    leaves: Float[Numbers, "*sets n"]  # the model's, with their slopes in `params`
+    slope: Float[Numbers, "*sets n"]
+    value: Float[Numbers, "*sets"]
+    decrement: Float[Numbers, "*sets"]
+    is_convex: Bool[Numbers, "*sets"]
+    covariance: Float[Numbers, "*sets n n"]
+    step: Float[Numbers, "*sets n"]  # Newton's
 
     @property
-    def is_minimum(self) -> bool:
+    def variances(self) -> Float[np.ndarray, "*sets n"]:
+        return np.diagonal(self.covariance, axis1=-2, axis2=-1)
+
+    @property
+    def tolerance(self) -> Float[np.ndarray, "*sets"]:
+        return EXACT * np.maximum(abs(self.value), 10)
+
+    @property
+    def is_minimum(self) -> Bool[np.ndarray, "*sets"]:
         # Going further toward infinity would sink the curvature there into rounding error.
-        slack = DRIFTING / EXACT if abs(self.step).max() > LONG_STEP else 1
-        return self.is_convex and self.decrement <= slack * self.tolerance
+        slack = np.where(abs(self.step).max(axis=-1) > LONG_STEP, DRIFTING / EXACT, 1)
+        return self.is_convex & (self.decrement <= slack * self.tolerance)
 
 
 class Search(NamedTuple):
     best: Point
-    status: Status
-    steps: int
+    status: Int[np.ndarray, " sets"]
+    steps: Int[np.ndarray, " sets"]
+
+    @property
+    def converged(self) -> Chosen:
+        return self.status == Status.CONVERGED
 
 
 def minimize(
     objective: Objective,
-    params: np.ndarray,
-    optimizer: optax.GradientTransformation | None,
-    value_to_beat: float = math.inf,
+    params: Params,
+    chosen: Chosen,
+    optimizer: optax.GradientTransformation | None = None,
+    value_to_beat: Float[np.ndarray, " sets"] | float = math.inf,
     *,
     limit: int | None = None,
+    good_enough: float = 0,
 ) -> Search:
-    """Search from `params`. Give up early if the minimum nearby is clearly above `value_to_beat`."""
+    """Search from `params` in each chosen set, and drop a set from the work as soon as it ends.
+
+    One ends early if the minimum nearby is clearly above `value_to_beat`, or at a decrement that is
+    `good_enough`.
+    """
     limit = limit or (NEWTON_STEPS if optimizer is None else OTHER_STEPS)
-    optimizer = NEWTON if optimizer is None else optimizer
-    state, best = initial_state(optimizer, params), None
-    for steps in range(1, limit + 1):
+    optimizer, batch = NEWTON if optimizer is None else optimizer, objective.batch
+    status, steps = (
+        np.where(chosen, Status.STEP_LIMIT, Status.NOT_TRIED),
+        np.zeros(len(chosen), int),
+    )
+    state, best, running = initial_state(optimizer, batch.mesh, params), None, chosen
+    for _ in range(limit):
         # Newton's method needs no function, so its step is one program for data of any length.
         function = None if optimizer is NEWTON else objective.traceable()
-        point, params, state = advance(
-            optimizer,
-            state,
-            params,
-            objective.expand(params),
-            objective.coordinates,
-            objective.nobs,
-            function,
+        shared, total = (batch.coordinates, batch.nobs, function), objective.expand(params, running)
+        *found, state = advance(optimizer, batch.mesh, *shared, running, state, params, total)
+        (point, params), steps = jax.tree.map(np.asarray, found), steps + running
+        best = point if best is None else best
+        best = select(
+            running & (point.value <= best.value + ROUNDING * abs(best.value)), point, best
         )
-        point = jax.device_get(point)
-        if best is None or point.value <= best.value + ROUNDING * abs(best.value):
-            best = point
-        if best.is_minimum:
-            return Search(best, Status.CONVERGED, steps)
-        # A quadratic would gain half the decrement; four times that leaves room for other shapes.
-        if best.value - 2 * best.decrement > value_to_beat:
-            return Search(best, Status.ABANDONED, steps)
-        if not np.isfinite(best.value + best.decrement) or not np.isfinite(point.params).all():
-            return Search(best, Status.NOT_FINITE, steps)
+        ends = {
+            Status.CONVERGED: best.is_minimum | (best.decrement < good_enough),
+            # A quadratic would gain half the decrement; four times that leaves room for other shapes.
+            Status.ABANDONED: best.value - 2 * best.decrement > value_to_beat,
+            Status.NOT_FINITE: ~np.isfinite(best.value + best.decrement + point.params.sum(axis=1)),
+        }
+        for end, has_ended in ends.items():
+            status[running & has_ended], running = end, running & ~has_ended
+        if not running.any():
+            break
     assert best is not None
-    if best.decrement > ADEQUATE:
-        return Search(best, Status.STEP_LIMIT, limit)
-    return Search(best, Status.CONVERGED if best.is_convex else Status.NOT_A_MAXIMUM, limit)
+    near = np.where(best.is_convex, Status.CONVERGED, Status.NOT_A_MAXIMUM)
+    return Search(best, np.where(running & (best.decrement <= ADEQUATE), near, status), steps)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def initial_state(optimizer: optax.GradientTransformation, params: Array) -> optax.OptState:
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def initial_state(
+    optimizer: optax.GradientTransformation, mesh: Mesh | None, params: Array
+) -> optax.OptState:
+    state = map_chosen(optimizer.init, jnp.ones(len(params), bool), params, cost=1, mesh=mesh)
     # A weakly typed leaf would change its type in the first step, and compile the second anew.
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf, leaf.dtype), optimizer.init(params))
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, leaf.dtype), state)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=(0, 1))
 def advance(
     optimizer: optax.GradientTransformation,
-    state: Any,
-    params: Array,
-    total: Quadratic,
+    mesh: Mesh | None,
     coordinates: Coordinates,
     nobs: Array,
     function: Any,
+    chosen: Array,
+    state: Any,
+    params: Array,
+    total: Quadratic,
 ) -> tuple[Point, Array, Any]:
-    # Optimizers see the mean over rows, so that a learning rate suits any amount of data.
-    value, gradient, hessian = (x / nobs for x in total)
-    updates, state = optax.with_extra_args_support(optimizer).update(
-        gradient,
-        state,
-        params,
-        value=value,
-        grad=gradient,
-        hessian=hessian,
-        value_fn=lambda params, hessian: function(params) / nobs,
-    )
-    inverse, is_convex = invert(hessian)
-    covariance = inverse / nobs
-    step = -covariance @ total.gradient
-    leaves, slope = coordinates.leaves(params), coordinates.slope(params)
-    point = Point._make(
-        [params, leaves, slope, total.value, -total.gradient @ step, is_convex, covariance, step]
-    )
-    return point, optax.apply_updates(params, updates), state
+    def of_one(
+        unit: Array, state: Any, params: Array, total: Quadratic
+    ) -> tuple[Point, Array, Any]:
+        # Optimizers see the mean over rows, so that a learning rate suits any amount of data.
+        value, gradient, hessian = (x / nobs for x in total)
+        updates, state = optax.with_extra_args_support(optimizer).update(
+            gradient,
+            state,
+            params,
+            value=value,
+            grad=gradient,
+            hessian=hessian,
+            value_fn=lambda params, hessian: function(params) / nobs,
+        )
+        inverse, is_convex = invert(hessian)
+        covariance = inverse / nobs
+        step = -covariance @ total.gradient
+        own = dataclasses.replace(coordinates, unit=unit)
+        leaves, slope, decrement = own.leaves(params), own.slope(params), -total.gradient @ step
+        point = Point(params, leaves, slope, total.value, decrement, is_convex, covariance, step)
+        return point, optax.apply_updates(params, updates), state
+
+    cost = MATRICES_PER_STEP * params.shape[1] ** 2
+    return map_chosen(of_one, chosen, coordinates.unit, state, params, total, cost=cost, mesh=mesh)

@@ -1,4 +1,4 @@
-"""The negative log-likelihood as the search sees it."""
+"""The negative log-likelihood of each set of counts, as the search sees it."""
 
 from typing import Protocol
 
@@ -6,44 +6,52 @@ import jax
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
+from jaxtyping import Bool, Float
 
+from jaxmix.estimate.batch import Batch
 from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.likelihood import independent
 from jaxmix.likelihood.independent import Quadratic
 from jaxmix.model.design import Design
 
+Params = Float[np.ndarray, "sets n"]
+Chosen = Bool[np.ndarray, " sets"]
+
 
 class Objective(Protocol):
-    coordinates: Coordinates
-    nobs: float
+    batch: Batch
 
-    def expand(self, params: np.ndarray) -> Quadratic:
-        """The value, the gradient, and the Hessian or an estimate of it."""
+    def expand(self, params: Params, chosen: Chosen) -> Quadratic:
+        """The chosen sets' values, gradients, and Hessians or estimates of them."""
 
     def traceable(self) -> Partial:
-        """The value as a function that can be passed into `jit`, for an optimizer's line search."""
+        """A lone set's value, as a function that can go into `jit`, for an optimizer's line search."""
 
 
 class IndependentObjective:
     """For rows that share no effect. The Hessian is exact."""
 
-    def __init__(self, design: Design, coordinates: Coordinates) -> None:
-        self.nobs = float(np.asarray(design.weight).sum())
-        self.design, self.coordinates = design, jax.device_put(coordinates)
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
 
-    def expand(self, params: np.ndarray) -> Quadratic:
-        return _expand(self.design, self.coordinates, self.nobs, params)
+    def expand(self, params: Params, chosen: Chosen) -> Quadratic:
+        return _expand(self.batch, params, chosen)
 
     def traceable(self) -> Partial:
-        return Partial(_value, self.design, self.coordinates)
+        return Partial(_value, self.batch)
 
 
-def _value(design: Design, coordinates: Coordinates, params: Array) -> Array:
-    return -independent.log_likelihood(coordinates.model(params), design)
+def _value(batch: Batch, params: Array) -> Array:
+    def of_one(design: Design, coordinates: Coordinates) -> Array:
+        return -independent.log_likelihood(coordinates.model(params), design)
+
+    return batch.map(of_one, np.ones(1, bool))[0]
 
 
 @jax.jit
-def _expand(design: Design, coordinates: Coordinates, nobs: Array, params: Array) -> Quadratic:
-    return coordinates.pull_back(
-        params, independent.expand(coordinates.model(params), design), nobs
-    )
+def _expand(batch: Batch, params: Array, chosen: Array) -> Quadratic:
+    def of_one(design: Design, coordinates: Coordinates, params: Array) -> Quadratic:
+        loglik = independent.expand(coordinates.model(params), design)
+        return coordinates.pull_back(params, loglik, batch.nobs)
+
+    return batch.map(of_one, chosen, params)

@@ -7,11 +7,15 @@ from typing import NamedTuple
 import jax
 import numpy as np
 import scipy.linalg
+from jax import Array
+from jax.sharding import Mesh
+from jaxtyping import Float
 
+from jaxmix.devices import split_along
 from jaxmix.estimate.basis import find_basis, triangular_factor
+from jaxmix.estimate.batch import Batch
 from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.estimate.identify import FAR, Identified
-from jaxmix.likelihood.independent import CHUNK_ROWS
 from jaxmix.model.design import Design, Predictor
 from jaxmix.model.families import Family
 from jaxmix.model.groups import GroupFactor, Grouping
@@ -19,30 +23,53 @@ from jaxmix.model.regression import CountRegression
 
 # All designs up to this size are padded to it, and so share one compiled program.
 SMALL_ROWS, SMALL_COLUMNS = 4096, 32
-COLUMN_MULTIPLE, LEVEL_MULTIPLE, CROSSED_MULTIPLE = 8, 1024, 32
-ZERO_ODDS_UNIT = 0.05  # below these odds, extra zeros are searched for on the scale of their root
+LARGE_ROWS, COLUMN_MULTIPLE, LEVEL_MULTIPLE, CROSSED_MULTIPLE = 2**14, 8, 1024, 32
+# Below its unit, a dispersion or the odds of a zero is searched for on the scale of its root.
+UNITS = {"dispersion": 1.0, "zero": 0.05}
 
 
 class Prepared(NamedTuple):
-    design: Design  # on the device
-    coordinates: Coordinates
-    shares: dict[str, np.ndarray]  # the weights under which each part's columns are orthonormal
+    design: Design  # on the device, with no counts
+    coordinates: Coordinates  # with units for a typical count of 1
+    shares: dict[str, Array]  # the weights under which each part's columns are orthonormal
     group_transforms: list[np.ndarray]  # from each grouping's new effects to its own
+    weight: Float[np.ndarray, " rows"]  # before padding
+
+    def batch(self, counts: Float[np.ndarray, "sets rows"], mesh: Mesh | None = None) -> Batch:
+        """A count that is NaN gets no weight. The mesh is one that divides the sets."""
+        design, coordinates, length = self.design, self.coordinates, len(self.design.weight)
+        weight, typical = self.weight, counts @ self.weight / self.weight.sum()
+        if np.isnan(typical).any():
+            weight, counts = np.where(np.isnan(counts), 0, weight), np.nan_to_num(counts, nan=1)
+            typical = np.vecdot(counts, weight) / np.maximum(weight.sum(axis=1), 1)
+            design = design._replace(
+                weight=jax.device_put(pad(weight, length), split_along(mesh, 0))
+            )
+        unit = np.tile(coordinates.unit, (len(counts), 1))
+        if (at := coordinates.places.coef.get("dispersion")) is not None:
+            # A dispersion starts to matter where it doubles the variance.
+            power = coordinates.template.family.power
+            unit[:, at] *= np.where(typical > 0, typical, 1)[:, None] ** (1 - power)
+        # Padding has no weight, and the one count that every law allows.
+        design = design._replace(count=jax.device_put(pad(counts, length, 1), split_along(mesh, 0)))
+        shared = dataclasses.replace(coordinates, unit=unit), self.weight.sum()
+        return Batch(design, *jax.device_put(shared, split_along(mesh, None)), mesh)
 
 
 def prepare(
-    family: Family, design: Design, identified: dict[str, Identified], *, padded: bool = True
+    family: Family,
+    design: Design,
+    identified: dict[str, Identified],
+    *,
+    padded: bool = True,
+    row_mesh: Mesh | None = None,
 ) -> Prepared:
-    """Padding lets other designs reuse a program, but a batch of refits would pay for it many times."""
+    """Padding lets other designs reuse a program, but a batch of many would pay for it many times."""
     rows = len(design.count)
+    multiple = SMALL_ROWS if rows <= SMALL_ROWS or design.groups else LARGE_ROWS
     length = (
-        round_up(rows, SMALL_ROWS if rows <= SMALL_ROWS or design.groups else CHUNK_ROWS)
-        if padded
-        else rows
+        round_up(rows, math.lcm(multiple, row_mesh.size if row_mesh else 1)) if padded else rows
     )
-    # A dispersion starts to matter where it doubles the variance.
-    typical = design.weight @ design.count / design.weight.sum()
-    units = {"dispersion": typical ** (1 - family.power), "zero": ZERO_ODDS_UNIT}
     predictors, is_padding, unit = {}, [], []
     for part, known in identified.items():
         is_root = part != "mean" and design.predictors[part].is_shared
@@ -53,7 +80,7 @@ def prepare(
         )
         width = len(predictors[part].columns)
         is_padding.append(np.arange(width) >= known.basis.rank)
-        unit.append(np.full(width, units[part] if is_root else 0.0))
+        unit.append(np.full(width, UNITS[part] if is_root else 0.0))
     weights = {part: design.weight * known.informative for part, known in identified.items()}
     shares = {part: pad(weight / weight.sum(), length) for part, weight in weights.items()}
 
@@ -70,9 +97,15 @@ def prepare(
     coordinates = Coordinates(
         template, np.concatenate([*is_padding, entries > 0]), np.concatenate([*unit, entries])
     )
-    # Padding has no weight, and the one count that every law allows.
-    design = Design(pad(design.count, length, 1), pad(design.weight, length), predictors, groups)
-    return Prepared(jax.device_put(design), coordinates, shares, transforms)
+
+    def place(x: np.ndarray) -> Array:
+        return jax.device_put(
+            x, split_along(row_mesh, x.ndim - 1 if x.shape[-1] == length else None)
+        )
+
+    without_counts = Design(None, pad(design.weight, length), predictors, groups)
+    without_counts, on_device = jax.tree.map(place, (without_counts, shares))
+    return Prepared(without_counts, coordinates, on_device, transforms, design.weight)
 
 
 def _group_transform(grouping: Grouping, share: np.ndarray) -> np.ndarray:
@@ -102,7 +135,7 @@ def _rotate(predictor: Predictor, known: Identified, length: int, padded: bool) 
     width = (
         max(round_up(rank, COLUMN_MULTIPLE), SMALL_COLUMNS if length == SMALL_ROWS else 1)
         if padded
-        else rank
+        else len(predictor.columns)
     )
     columns = _aligned_zeros(width, length)
     np.matmul(known.basis.transform.T, predictor.columns, out=columns[:rank, :rows])

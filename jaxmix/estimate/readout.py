@@ -35,19 +35,42 @@ class GroupEstimate(NamedTuple):
     errors: Float[np.ndarray, "errors effects effects"]  # the factor's
 
 
+class Drift(NamedTuple):
+    """What Newton's last step says of a supremum at infinity, for each set of counts or for one."""
+
+    rows: Bool[np.ndarray, "*sets rows"]  # those whose predictor is on its way there
+    direction: Float[np.ndarray, "*sets columns"]  # 0 for a coefficient that is not
+    unknown: Bool[np.ndarray, "*sets columns"]  # those that the other rows do not determine
+
+    def reported(self, finite: np.ndarray) -> np.ndarray:
+        at_rest = np.where(self.unknown, np.nan, finite)
+        return np.where(self.direction == 0, at_rest, np.copysign(np.inf, self.direction))
+
+
+def find_drift(
+    step: Float[np.ndarray, "*sets columns"],
+    se: Float[np.ndarray, "*sets columns"],
+    columns: Float[np.ndarray, "columns rows"],
+    informative: Bool[np.ndarray, "*sets rows"],
+) -> Drift:
+    rows = (abs(step @ columns) > DRIFT_STEP) & informative
+    drifts = rows.any(axis=-1, keepdims=True)
+    reach = abs(columns).max(axis=1) * drifts if drifts.any() else 0
+    direction = np.where(abs(step) * reach > DRIFT_STEP / len(columns), step, 0)
+    return Drift(rows, direction, se * reach > DRIFT_ERROR)
+
+
 def independent_errors(
-    point: Point, is_padding: Bool[np.ndarray, " n"]
+    point: Point, is_held: Bool[np.ndarray, " n"]
 ) -> Float[np.ndarray, "errors n"]:
     """Vectors whose sum, each times a standard normal of its own, has the estimate's covariance.
 
     Carried through to every parameter, they keep the whole joint covariance.
     """
-    scale = np.sqrt(np.diagonal(point.covariance))[~is_padding]
-    block = np.nan_to_num(
-        point.covariance[np.ix_(~is_padding, ~is_padding)] / np.outer(scale, scale)
-    )
+    scale = np.sqrt(np.diagonal(point.covariance))[~is_held]
+    block = np.nan_to_num(point.covariance[np.ix_(~is_held, ~is_held)] / np.outer(scale, scale))
     variances, axes = np.linalg.eigh(block)
-    return (axes * np.sqrt(abs(variances))).T * scale @ np.eye(len(is_padding))[~is_padding]
+    return (axes * np.sqrt(abs(variances))).T * scale @ np.eye(len(is_held))[~is_held]
 
 
 def coefficients(
@@ -65,19 +88,14 @@ def coefficients(
     errors = errors[:, places] @ jacobian.T
     covariance = errors.T @ errors
     step = jacobian @ point.step[places] * converged
-    direction, unknown = known.direction, known.basis.aliased
     root_variance = np.nan
+    drift = find_drift(step, np.sqrt(np.diagonal(covariance)), predictor.columns, known.informative)
+    direction = np.where(drift.direction == 0, known.direction, drift.direction)
     if unit and at_zero.all():
         root_variance = unit * point.covariance[places[0], places[0]]
         leaves, direction, errors = np.array([LOG_OF_ZERO]), np.array([-1.0]), 0 * errors
-    elif (abs(step @ predictor.columns) * known.informative).max() > DRIFT_STEP:
-        reach = abs(predictor.columns).max(axis=1)
-        unknown = unknown | (np.sqrt(np.diagonal(covariance)) * reach > DRIFT_ERROR)
-        direction = np.where(abs(step) * reach > DRIFT_STEP / len(step), step, direction)
     finite = known.at_limit(known.basis.transform @ leaves, predictor)
-    estimate = np.where(
-        direction == 0, np.where(unknown, np.nan, finite), np.copysign(np.inf, direction)
-    )
+    estimate = Drift(drift.rows, direction, drift.unknown | known.basis.aliased).reported(finite)
     is_finite = np.isfinite(estimate)
     return finite, Coefficients(
         estimate,

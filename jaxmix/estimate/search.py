@@ -1,14 +1,16 @@
 """The search for the highest maximum, when there may be one on a boundary and another inside."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import optax
 from jaxtyping import Bool
 
 from jaxmix.estimate.coordinates import Coordinates
-from jaxmix.estimate.loop import Point, Search, Status, minimize
-from jaxmix.estimate.objective import Objective
+from jaxmix.estimate.loop import Point, Search, minimize
+from jaxmix.estimate.objective import Chosen, Objective, Params
+from jaxmix.numerics.subsets import select
 
 # Restarts from a root this near to 0, or this far from it, find whichever kind the first search missed.
 NEAR, FAR, FAR_SD = 1e-4, 2.5, 1.0
@@ -19,57 +21,60 @@ VAGUE, MOST_VAGUE = 0.5, 4
 CLEAR = 10.0
 
 
+class Restart(NamedTuple):
+    chosen: Chosen
+    params: Params
+    is_probe: Chosen | bool = False  # so near its own maximum that one look may settle it
+
+
 def search(
     objective: Objective,
-    start: np.ndarray,
+    start: Params,
+    chosen: Chosen,
     optimizer: optax.GradientTransformation | None,
     limit: int | None = None,
 ) -> Search:
-    found = minimize(objective, start, optimizer, limit=limit)
-    if found.status is not Status.CONVERGED:
-        return found
-    for restart, is_probe in _restarts(objective.coordinates, start, found.best):
-        best = found.best
-        other = minimize(
-            objective, restart, optimizer, best.value if is_probe else np.inf, limit=limit
-        )
-        is_better = (
-            other.status is Status.CONVERGED
-            and other.best.value < best.value - 1000 * best.tolerance
-        )
-        found = (other if is_better else found)._replace(steps=found.steps + other.steps)
+    found = minimize(objective, start, chosen, optimizer, limit=limit)
+    converged = found.converged
+    for restart in _restarts(objective.batch.coordinates, start, found.best):
+        if not (tried := restart.chosen & converged).any():
+            continue
+        best, steps = found.best, found.steps
+        to_beat = np.where(restart.is_probe, best.value, np.inf)
+        other = minimize(objective, restart.params, tried, optimizer, to_beat, limit=limit)
+        is_better = other.converged & (other.best.value < best.value - 1000 * best.tolerance)
+        found = select(is_better, other, found)._replace(steps=steps + other.steps)
     return found
 
 
-def _restarts(
-    coordinates: Coordinates, start: np.ndarray, best: Point
-) -> Iterator[tuple[np.ndarray, bool]]:
-    """Other starts, and whether each is so near its own maximum that one look may settle it."""
-    places = coordinates.places
-    at_zero = is_at_zero(best)
-    errors = np.sqrt(np.diagonal(best.covariance))
-    is_root, is_sd = np.asarray(coordinates.unit) > 0, coordinates.is_sd
+def _restarts(coordinates: Coordinates, start: Params, best: Point) -> Iterator[Restart]:
+    places, is_free = coordinates.places, ~np.asarray(coordinates.is_held)
+    at_zero, errors = is_at_zero(best), np.sqrt(best.variances)
+    is_root, is_sd = coordinates.is_root & is_free, coordinates.is_sd
     is_clear = (abs(best.params) > CLEAR * errors) & bool(places.group_factors)
-    for index in np.flatnonzero((is_root & ~is_clear) | (is_sd & at_zero)):
-        restart = best.params.copy()
+    for index in np.flatnonzero(is_root | is_sd):
+        is_zero = at_zero[:, index]
         # They compete to explain the same spread, so one may have to leave 0 as another goes there.
-        restart[(is_root | is_sd) & at_zero] = NEAR if at_zero[index] else FAR_SD
-        far = FAR_SD if is_sd[index] else max(FAR, start[index])
-        restart[index] = far if at_zero[index] else NEAR
-        yield restart, not at_zero[index]
-        if is_root[index] and at_zero[index] and is_sd.any():
-            yield np.where(is_sd, NEAR, restart), False
+        moved = np.where(is_zero, NEAR, FAR_SD)[:, None]
+        restart = np.where((is_root | is_sd) & at_zero, moved, best.params)
+        far = FAR_SD if is_sd[index] else np.maximum(FAR, start[:, index])
+        restart[:, index] = np.where(is_zero, far, NEAR)
+        yield Restart(is_zero if is_sd[index] else ~is_clear[:, index], restart, ~is_zero)
+        if is_root[index] and is_sd.any():
+            yield Restart(is_zero, np.where(is_sd, NEAR, restart))
 
-    others = [
-        i for part, own in places.coef.items() if part != "mean" for i in own if not is_root[i]
-    ]
-    for index in [i for i in others if errors[i] > VAGUE][:MOST_VAGUE]:
+    is_other = is_free & ~is_root & ~is_sd
+    is_other[places.coef["mean"]] = False
+    for factor in places.group_factors:
+        is_other[factor.entries] = False
+    is_vague = is_other & (errors > VAGUE)
+    is_vague &= is_vague.cumsum(axis=1) <= MOST_VAGUE
+    for index in np.flatnonzero(is_vague.any(axis=0)):
         for shift in (-FAR, FAR):
-            yield start + shift * (np.arange(len(start)) == index), False
+            yield Restart(is_vague[:, index], start + shift * np.eye(len(is_free))[index])
 
 
-def is_at_zero(point: Point) -> Bool[np.ndarray, " n"]:
+def is_at_zero(point: Point) -> Bool[np.ndarray, "*sets n"]:
     """Which coordinates are as near to 0 as the search has come to the minimum, in standard errors."""
-    return point.params**2 <= 100 * max(point.decrement, point.tolerance) * np.diagonal(
-        point.covariance
-    )
+    nearness = 100 * np.maximum(point.decrement, point.tolerance)
+    return point.params**2 <= nearness[..., None] * point.variances

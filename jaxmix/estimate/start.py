@@ -1,10 +1,13 @@
 """Where the search begins."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
+from jaxmix.estimate.batch import Batch
 from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.model.design import Design, Predictor
 from jaxmix.model.families import Zeros
@@ -18,7 +21,13 @@ LEAST_SPREAD, MOST_SPREAD = 0.05, 2.0  # variances of the log rate
 
 
 @jax.jit
-def starting_point(
+def starting_points(
+    batch: Batch, shares: dict[str, Array], chosen: Array
+) -> Float[Array, "sets n"]:
+    return batch.map(functools.partial(_starting_point, shares=shares), chosen)
+
+
+def _starting_point(
     design: Design, coordinates: Coordinates, shares: dict[str, Float[Array, " rows"]]
 ) -> Float[Array, " n"]:
     """Least squares on the log counts, raised to match their total; then the method of moments.

@@ -93,12 +93,20 @@ class Specification(NamedTuple):
 
 
 def specify(
-    formulas: dict[str, str], data: Any, family: Family, freq_weights: str | None
+    formulas: dict[str, str],
+    data: Any,
+    family: Family,
+    freq_weights: str | None,
+    *,
+    has_response: bool = True,
 ) -> tuple[Specification, Design, Source]:
+    """With no response, the counts come from elsewhere, and those of the design are 0."""
     if not isinstance(freq_weights, str | None):
         raise TypeError("`freq_weights` must be the name of a column.")
     available = column_names(data)
-    response, terms = parse_model(formulas["mean"], _without(available, [freq_weights]))
+    response, terms = parse_model(
+        formulas["mean"], _without(available, [freq_weights]), has_response
+    )
     others = needed_columns([response], available) + ([freq_weights] if freq_weights else [])
     sides = {
         part: parse_side(text, _without(available, others))
@@ -114,8 +122,10 @@ def specify(
     kept, weight = rows.weighted_rows(complete, freq_weights)
     frame = with_plain_dtypes(kept[list(dict.fromkeys(others + columns))])
 
-    count = rows.whole_numbers(response, frame, "The response")
-    rows.check_counts(response, count, family, frame)
+    count = np.zeros(len(frame))
+    if has_response:
+        count = rows.whole_numbers(response, frame, "The response")
+        rows.check_counts(response, count, family, frame)
     encoders, predictors = {}, {}
     for part, side in sides.items():
         encoders[part], predictors[part] = learn(side, frame, weight, is_mean=part == "mean")

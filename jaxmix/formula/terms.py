@@ -44,9 +44,15 @@ class Terms(NamedTuple):
         ]
 
 
-def parse_model(formula: str, available: list[str]) -> tuple[Factor, Terms]:
+def parse_model(formula: str, available: list[str], has_response: bool) -> tuple[Factor, Terms]:
     """The response and the right-hand side."""
     parsed, bars = _parse(formula, available)
+    if not has_response:
+        if not isinstance(parsed, SimpleFormula):
+            raise ValueError(
+                f"With many responses the formula has the form `~ terms`, not `{formula}`."
+            )
+        return Factor("0", eval_method="literal"), _sort_terms(parsed, bars, formula)
     if not isinstance(parsed, StructuredFormula):
         raise ValueError(f"The formula must have the form `count ~ terms`, but is `{formula}`.")
     responses = [factor for term in parsed.lhs for factor in term.factors]

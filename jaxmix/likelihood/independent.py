@@ -1,5 +1,6 @@
 """The likelihood of rows that share no effect: a sum, with nothing to integrate."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -7,12 +8,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
+from jaxmix.devices import is_split
 from jaxmix.model.arrays import Numbers
 from jaxmix.model.design import Design, Linear
 from jaxmix.model.regression import CountRegression
 from jaxmix.numerics.autodiff import diagonal_jacobian, stored
+from jaxmix.numerics.chunks import chunk_size
 
-CHUNK_ROWS = 2**14  # a chunk's weighted copy of the columns stays in the cache
+NUMBERS_PER_ROW = 4  # in chunks of this cost, the weighted copy of the columns stays in the cache
+ROW_MULTIPLE = 1024  # an odd length takes half as long again
 
 
 class Quadratic(NamedTuple):
@@ -38,16 +42,20 @@ def row_slopes(model: CountRegression, design: Design) -> Linear:
 
 
 def expand(model: CountRegression, design: Design) -> Quadratic:
-    """The log-likelihood to second order. Rows beyond one chunk must fill whole chunks."""
+    """The log-likelihood to second order."""
     rows = len(design.count)
-    if rows <= CHUNK_ROWS:
+    chunks = math.ceil(rows / chunk_size(NUMBERS_PER_ROW))
+    if chunks == 1 or is_split():
         return _expand_chunk(model, design)
+    size = min(rows, ROW_MULTIPLE * math.ceil(rows / chunks / ROW_MULTIPLE))
 
     def chunk(start: Array) -> Quadratic:
-        part = design.map_rows(lambda x: lax.dynamic_slice_in_dim(x, start, CHUNK_ROWS, x.ndim - 1))
-        return _expand_chunk(model, part)
+        part = design.map_rows(lambda x: lax.dynamic_slice_in_dim(x, start, size, x.ndim - 1))
+        # Slices clamp their start, so the last chunk repeats some rows of its neighbour.
+        is_new = jnp.arange(size) >= start + size - rows
+        return _expand_chunk(model, part._replace(weight=part.weight * is_new))
 
-    return jax.tree.map(lambda x: x.sum(axis=0), lax.map(chunk, jnp.arange(0, rows, CHUNK_ROWS)))
+    return jax.tree.map(lambda x: x.sum(axis=0), lax.map(chunk, jnp.arange(0, rows, size)))
 
 
 def _expand_chunk(model: CountRegression, design: Design) -> Quadratic:

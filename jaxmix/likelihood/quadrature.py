@@ -1,7 +1,6 @@
 """Adaptive Gauss-Hermite quadrature over the effects of a single grouping."""
 
 import functools
-import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -21,11 +20,8 @@ LADDERS = {
     1: (5, 7, 9, 12, 16, 22, 32, 48, 72, 128, 256, 512, 1024, 2048),
     2: (4, 5, 7, 9, 12, 16, 22, 32, 48, 72, 100, 128),
 }
-CAPACITY = 128**2  # rules are padded to this, so that more nodes need no new program
-MAX_LOG_MEAN = {
-    "float32": 40.0,
-    "float64": 200.0,
-}  # a node this far out has no mass, and must not overflow
+# A node this far out has no mass, and must not overflow.
+MAX_LOG_MEAN = {"float32": 40.0, "float64": 200.0}
 
 
 class Rule(NamedTuple):
@@ -33,6 +29,7 @@ class Rule(NamedTuple):
 
     nodes: Float[Any, "capacity effects"]
     log_weights: Float[Any, " capacity"]
+    start: Any  # the rule is so many of the nodes, from this one on
     size: Any  # if this is a Python integer, reverse mode can be taken twice
 
 
@@ -56,9 +53,21 @@ def gauss_hermite(points: int, effects: int) -> Rule:
     x, weight = roots_hermitenorm(points)
     x, weight = x[weight > 1e-300], weight[weight > 1e-300]
     log_weight = np.log(weight / math.sqrt(2 * math.pi)) + x * x / 2
-    grid = np.array(list(itertools.product(range(len(x)), repeat=effects)))
-    padded = np.resize(grid, (CAPACITY, effects))
-    return Rule(x[padded], log_weight[padded].sum(axis=1), len(grid))
+    grid = np.indices([len(x)] * effects).reshape(effects, -1).T
+    return Rule(x[grid], log_weight[grid].sum(axis=1), 0, len(grid))
+
+
+@functools.cache
+def ladder_rules(effects: int) -> Rule:
+    """Every rung's rule end to end, so that more nodes need no new program.
+
+    `start` and `size` are tables, by the number of nodes along each axis.
+    """
+    rungs = [1, *LADDERS[effects]]
+    nodes, log_weights, _, sizes = zip(*(gauss_hermite(n, effects) for n in rungs), strict=True)
+    size = np.zeros(rungs[-1] + 1, int)
+    size[rungs] = sizes
+    return Rule(np.concatenate(nodes), np.concatenate(log_weights), size.cumsum() - size, size)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -90,7 +99,7 @@ def _accumulate(
     codes, dtype = rows.groups[0].codes, height.dtype
 
     def add_node(k: Array, sums: tuple[Array, Frame]) -> tuple[Array, Frame]:
-        x, log_weight = jnp.asarray(rule.nodes, dtype)[k], jnp.asarray(rule.log_weights, dtype)[k]
+        x, log_weight = (jnp.asarray(table, dtype)[rule.start + k] for table in rule[:2])
         log_mean = jnp.minimum(
             frame.linear["mean"] + (frame.reach * x).sum(axis=1), MAX_LOG_MEAN[dtype.name]
         )

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
+from jaxmix.devices import is_split
 from jaxmix.numerics.autodiff import chain, diagonal_jacobian
 
 CPU_CHUNK = 2**16  # large enough for XLA to share among threads
@@ -33,7 +34,8 @@ def map_in_chunks(function: Callable[..., Any], *args: Any, nodes: int = 1) -> A
     """
     leaves, structure = jax.tree.flatten(args)
     size = chunk_size(nodes)
-    if math.prod(_shape(leaves)) <= size:
+    # Cutting an array that devices share would make each of them fetch the whole.
+    if math.prod(_shape(leaves)) <= size or (nodes == 1 and is_split()):
         return function(*args)
     return _map(lambda *leaves: function(*jax.tree.unflatten(structure, leaves)), size, *leaves)
 

@@ -9,7 +9,7 @@ import scipy.stats
 from numpy.testing import assert_allclose
 
 import jaxmix as jm
-from jaxmix.likelihood.independent import CHUNK_ROWS
+from jaxmix.numerics.chunks import CPU_CHUNK
 
 every_family = pytest.mark.parametrize("family", ["poisson", "nb2", "pln"])
 
@@ -78,7 +78,7 @@ def test_frequency_weights_equal_repeated_rows(dozen, family):
 
 @every_family
 def test_many_chunks_equal_one(dozen, family):
-    copies = 2 * CHUNK_ROWS // 12 + 1
+    copies = CPU_CHUNK // 24 + 1
     small, large = (jm.fit("y ~ x + g", pd.concat([dozen] * n), family=family) for n in (1, copies))
     assert_allclose([large.loglik / copies, *large.coef], [small.loglik, *small.coef], rtol=1e-5)
     assert_allclose(large.cov * copies, small.cov, rtol=1e-4, atol=1e-9)

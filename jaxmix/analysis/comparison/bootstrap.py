@@ -12,7 +12,7 @@ from jaxmix.estimate.loop import Status
 from jaxmix.estimate.refit import Refitter
 from jaxmix.progress import progress
 
-BATCH_ROWS = 2**14  # refitted at once: a batch waits for its slowest set, so more is not faster
+BATCH_ROWS = 2**18  # drawn and refitted at once
 
 
 def simulated_gains(

@@ -1,0 +1,157 @@
+"""The estimator for many responses on one design, a batch of them at a time."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Bool, Float, Int
+
+from jaxmix.estimate import readout
+from jaxmix.estimate.basis import ALIAS_TOLERANCE
+from jaxmix.estimate.batch import Batch
+from jaxmix.estimate.estimator import estimate, maximize
+from jaxmix.estimate.identify import identify_design
+from jaxmix.estimate.loop import Search, Status, minimize
+from jaxmix.estimate.objective import Chosen, IndependentObjective
+from jaxmix.estimate.prepare import prepare
+from jaxmix.estimate.search import is_at_zero
+from jaxmix.estimate.start import starting_points
+from jaxmix.model.design import Design
+from jaxmix.model.families import Family
+from jaxmix.numerics.chunks import chunk_size
+
+Counts = Float[np.ndarray, "sets rows"]  # NaN where missing
+CHUNKS_PER_BATCH, MOST_SETS = 16, 2**14  # a batch's last few steps cost one chunk each
+HELD_TOLERANCE = 1e-9  # on the decrement, where only the log-likelihood is wanted
+
+
+class Estimates(NamedTuple):
+    """One row for each response. A parameter that the model lacks is 0."""
+
+    coef: Float[np.ndarray, "sets columns"]
+    se: Float[np.ndarray, "sets columns"]
+    dispersion: Float[np.ndarray, " sets"]
+    root_variance: Float[np.ndarray, " sets"]  # of the square root of a dispersion that is 0
+    group_sd: Float[np.ndarray, " sets"]
+    loglik: Float[np.ndarray, " sets"]
+    status: Int[np.ndarray, " sets"]
+    nobs: Float[np.ndarray, " sets"]
+    mean_count: Float[np.ndarray, " sets"]
+    informative: Float[np.ndarray, " sets"]  # the rows that no infinite coefficient fits exactly
+    residual_df: Float[np.ndarray, " sets"]  # those, less the coefficients that they determine
+
+
+class ManyEstimator:
+    """The design's own counts are ignored. It has at most one grouping, with one effect."""
+
+    def __init__(
+        self, family: Family, design: Design, by_quadrature: bool, mesh: Mesh | None
+    ) -> None:
+        self.family, self.design, self.by_quadrature, self.mesh = (
+            family,
+            design,
+            by_quadrature,
+            mesh,
+        )
+        identified = identify_design(family, design)
+        self.basis = identified["mean"].basis
+        self._prepared = prepare(family, design, identified, padded=False)
+        self._orthonormal = self.basis.transform.T @ design.predictors["mean"].columns
+
+    def batch_size(self, responses: int) -> int:
+        """A power of two for each device, so that few sizes are ever compiled."""
+        devices, size = self.mesh.size if self.mesh else 1, len(self._prepared.coordinates.is_held)
+        fitting = CHUNKS_PER_BATCH * chunk_size(1) / (len(self.design.weight) + size**2)
+        sets = np.clip(min(fitting, responses / devices), 1, MOST_SETS)
+        return devices * 2 ** int(np.ceil(np.log2(sets)))
+
+    def estimate(self, counts: Counts) -> Estimates:
+        has_counts = (counts > 0).any(axis=1)
+        chosen = has_counts & self._suits_a_batch(counts)
+        batch = self._prepared.batch(counts, self.mesh)
+        start = np.asarray(starting_points(batch, self._prepared.shares, chosen))
+        found = self._read(batch, maximize(batch, start, chosen, self.by_quadrature)[0], counts)
+        for i in np.flatnonzero(has_counts & (found.status != Status.CONVERGED)):
+            self._estimate_alone(counts[i], found, i)
+        for column in found[:6]:
+            column[found.status != Status.CONVERGED] = np.nan
+        return found
+
+    def maxima_at(
+        self, counts: Counts, dispersion: Float[np.ndarray, " sets"]
+    ) -> Float[np.ndarray, " sets"]:
+        """The log-likelihoods with the dispersions held, and no groups; NaN where a search fails."""
+        batch, chosen = self._prepared.batch(counts, self.mesh), np.isfinite(dispersion)
+        coordinates, is_root = batch.coordinates, batch.coordinates.is_root
+        start = np.asarray(starting_points(batch, self._prepared.shares, chosen))
+        with np.errstate(divide="ignore"):
+            start = np.where(is_root, coordinates.locate(np.log(dispersion)[:, None]), start)
+        held = dataclasses.replace(coordinates, is_held=coordinates.is_held | is_root)
+        objective = IndependentObjective(dataclasses.replace(batch, coordinates=held))
+        found = minimize(objective, start, chosen, good_enough=HELD_TOLERANCE)
+        return np.where(found.converged, -found.best.value, np.nan)
+
+    def _suits_a_batch(self, counts: Counts) -> Chosen:
+        """Whether the positive counts determine every coefficient, or else the search will show it.
+
+        An exact Hessian follows a coefficient toward infinity, but a differenced one cannot. And
+        neither can tell that missing rows have left a column aliased.
+        """
+        suits = (counts > 0).all(axis=1) if self.design.groups else ~np.isnan(counts).any(axis=1)
+        rows = self._orthonormal * np.sqrt(self.design.weight / self.design.weight.sum())
+        for i in np.flatnonzero(~suits & bool(len(rows))):
+            kept = rows[:, counts[i] > 0]
+            suits[i] = np.linalg.eigvalsh(kept @ kept.T)[0] > np.sqrt(ALIAS_TOLERANCE)
+        return suits | (not len(rows))
+
+    def _read(self, batch: Batch, found: Search, counts: Counts) -> Estimates:
+        point, places, basis = found.best, self._prepared.coordinates.places, self.basis
+        own, is_root = places.coef["mean"][: basis.rank], self._prepared.coordinates.is_root
+        covariance = point.covariance[:, own[:, None], own]
+        se = np.sqrt(abs(np.sum(basis.transform @ covariance * basis.transform, axis=2)))
+        coef = np.where(basis.aliased, np.nan, point.params[:, own] @ basis.transform.T)
+        step = point.step[:, own] @ basis.transform.T * found.converged[:, None]
+        weight = np.where(np.isnan(counts), 0, self.design.weight)
+        drift = readout.find_drift(step, se, self.design.predictors["mean"].columns, weight > 0)
+        coef = drift.reported(coef)
+
+        at_zero, unit = is_at_zero(point), np.asarray(batch.coordinates.unit)
+        dispersion = np.exp(point.leaves[:, is_root]) * ~at_zero[:, is_root]
+        sd = (abs(point.params) * ~at_zero)[:, self._prepared.coordinates.is_sd]
+        nobs = weight.sum(axis=1)
+        return Estimates(
+            coef,
+            np.where(np.isfinite(coef), se, np.nan),
+            dispersion.sum(axis=1),
+            np.sum(unit * point.variances, axis=1),
+            sd.sum(axis=1),
+            -point.value,
+            found.status,
+            nobs,
+            np.nansum(counts * weight, axis=1) / np.maximum(nobs, 1),
+            *self._degrees_of_freedom((weight > 0) & ~drift.rows),
+        )
+
+    def _estimate_alone(self, count: np.ndarray, found: Estimates, i: int) -> None:
+        weight = np.where(np.isnan(count), 0, self.design.weight)
+        design = self.design._replace(count=np.nan_to_num(count), weight=weight)
+        alone = estimate(self.family, design, by_quadrature=self.by_quadrature)
+        mean = alone.parts["mean"]
+        found.coef[i], found.se[i] = mean.estimate, np.sqrt(np.diagonal(mean.covariance))
+        found.loglik[i], found.status[i] = alone.loglik, alone.status
+        found.informative[i], found.residual_df[i] = self._degrees_of_freedom(
+            mean.identified.informative
+        )
+        if spread := alone.parts.get("dispersion"):
+            found.dispersion[i], found.root_variance[i] = (
+                np.exp(spread.estimate[0]),
+                spread.root_variance,
+            )
+        found.group_sd[i] = sum(abs(group.factor.entries[0]) for group in alone.groups)
+
+    def _degrees_of_freedom(
+        self, informative: Bool[np.ndarray, "*sets rows"]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        leverage = np.sum(self._orthonormal**2, axis=0) / self.design.weight.sum()
+        return informative.sum(axis=-1).astype(float), informative @ (1 - leverage)
