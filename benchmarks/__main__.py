@@ -6,12 +6,24 @@ import sys
 
 import jax
 
-from benchmarks import calibration, checks, coverage, fits, growth, kernels, moments, nuts, tails
+from benchmarks import (
+    calibration,
+    checks,
+    coverage,
+    fits,
+    growth,
+    kernels,
+    many,
+    moments,
+    nuts,
+    tails,
+)
 
 # The first two measure peak memory, which a child process inherits from its parent.
 SUITES = {
     "fits": fits,
     "growth": growth,
+    "many": many,
     "coverage": coverage,
     "kernels": kernels,
     "moments": moments,
@@ -28,6 +40,9 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1, help="of the data; the code was tuned on 0")
     parser.add_argument("--peers", default=sys.executable, help="a Python that has the peers")
     parser.add_argument("--rscript", default="Rscript", help="an Rscript that has the R peers")
+    parser.add_argument(
+        "--bioconductor", default="Rscript", help="one that has glmGamPoi and edgeR"
+    )
     options = parser.parse_args()
 
     device = jax.devices()[0].device_kind

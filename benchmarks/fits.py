@@ -36,7 +36,7 @@ SMALL = {
 }
 
 
-def _output(*command: object) -> str:
+def output(*command: object) -> str:
     # These pin OpenBLAS to old kernels, which would slow the peers.
     pins = "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"
     environment = {name: value for name, value in os.environ.items() if name not in pins}
@@ -45,7 +45,7 @@ def _output(*command: object) -> str:
 
 
 def _write_workloads(folder: Path, seed: int) -> None:
-    _output(
+    output(
         sys.executable, HERE / "make_workloads.py", folder, "--seed", seed, "--only", *FASTEST_PEER
     )
     models = json.loads((folder / "workloads.json").read_text())
@@ -67,14 +67,12 @@ def _time_peer(options: argparse.Namespace, folder: Path, workload: str, peer: s
     )
     runs: list[list[float]] = []
     while len(runs) < PEER_RUNS and sum(seconds for seconds, _ in runs) < PEER_SECONDS:
-        runs.append([float(x) for x in _output(*command, folder, workload, peer).split()[-2:]])
+        runs.append([float(x) for x in output(*command, folder, workload, peer).split()[-2:]])
     return min(runs)
 
 
 def _time_ours(folder: Path, workload: str, method: str) -> dict[str, float]:
-    return json.loads(
-        _output(sys.executable, "-m", "benchmarks.time_fit", folder, workload, method)
-    )
+    return json.loads(output(sys.executable, "-m", "benchmarks.time_fit", folder, workload, method))
 
 
 def _rows(options: argparse.Namespace, folder: Path) -> Iterator[list[str]]:

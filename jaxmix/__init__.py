@@ -22,6 +22,7 @@ from jaxmix.laws.poisson_lognormal import PoissonLogNormal, poisson_lognormal_lo
 from jaxmix.laws.zero_truncated import ZeroTruncated
 from jaxmix.moments import central_moments, cumulants, factorial_moments, raw_moments
 from jaxmix.numerics.positive import Positive
+from jaxmix.training.loop import train
 
 __all__ = [
     "CheckReport",
@@ -51,4 +52,5 @@ __all__ = [
     "plot",
     "poisson_lognormal_logpmf",
     "raw_moments",
+    "train",
 ]

@@ -2,6 +2,8 @@ import jax
 import pandas as pd
 import pytest
 
+jax.config.update("jax_num_cpu_devices", 4)
+
 
 @pytest.fixture
 def x64():

@@ -1,17 +1,17 @@
 """Sets of counts on one design, which the estimator takes together. A single fit is a batch of one."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
-import jax.numpy as jnp
 from jax import Array
 from jax.sharding import Mesh
+from jax.tree_util import Partial
 from jaxtyping import Bool
 
 from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.likelihood.independent import NUMBERS_PER_ROW
+from jaxmix.model.arrays import Numbers
 from jaxmix.model.design import Design
 from jaxmix.numerics.subsets import map_chosen
 
@@ -24,16 +24,25 @@ class Batch(eqx.Module):
     nobs: Array
     mesh: Mesh | None = eqx.field(static=True)  # whose devices divide the sets among them
 
-    def map(self, function: Callable[..., Any], chosen: Bool[Array, " sets"], *args: Any) -> Any:
+    def map(self, function: Partial, chosen: Bool[Numbers, " sets"], *args: Any) -> Any:
         """`function(design, coordinates, *args)` for each chosen set."""
-
-        def of_one(count: Array, weight: Array | None, unit: Array, *args: Any) -> Any:
-            design = self.design._replace(
-                count=count, weight=self.design.weight if weight is None else weight
-            )
-            return function(design, dataclasses.replace(self.coordinates, unit=unit), *args)
-
-        count, weight = self.design.count, self.design.weight
-        own = count, weight if jnp.ndim(weight) > 1 else None, self.coordinates.unit
+        count, weight, unit = self.design.count, self.design.weight, self.coordinates.unit
+        own_weight, shared_weight = (weight, None) if weight.ndim > 1 else (None, weight)
+        shared = Partial(
+            _of_one_set,
+            function,
+            self.design._replace(count=None, weight=shared_weight),
+            dataclasses.replace(self.coordinates, unit=None),
+        )
         cost = NUMBERS_PER_ROW * count.shape[1]
-        return map_chosen(of_one, chosen, *own, *args, cost=cost, mesh=self.mesh)
+        return map_chosen(
+            shared, chosen, (count, own_weight, unit), *args, cost=cost, mesh=self.mesh
+        )
+
+
+def _of_one_set(
+    function: Partial, design: Design, coordinates: Coordinates, own: tuple, *args: Any
+) -> Any:
+    count, weight, unit = own
+    design = design._replace(count=count, weight=design.weight if weight is None else weight)
+    return function(design, dataclasses.replace(coordinates, unit=unit), *args)

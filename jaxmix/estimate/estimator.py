@@ -61,7 +61,8 @@ def estimate(
 ) -> Estimate:
     """With a mesh, its devices divide the rows."""
     identified, chosen = identify(family, design), np.ones(1, bool)
-    nodes, effects, information = None, (), None
+    effects: tuple[np.ndarray, ...] = ()
+    nodes, information = None, None
     with jax.set_mesh(mesh):
         prepared = prepare(family, design, identified, row_mesh=mesh)
         batch = prepared.batch(design.count[None])

@@ -1,7 +1,7 @@
 """The negative marginal log-likelihood of each set of counts, as the search sees it."""
 
 import functools
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -113,21 +113,23 @@ class GroupedObjective:
     @functools.cached_property
     def _ladder(self) -> Rule:
         rules = ladder_rules(self.batch.design.groups[0].shape[1])
-        return Rule(*jax.device_put(rules[:2], split_along(self.batch.mesh, None)), *rules[2:])
+        nodes, log_weights = jax.device_put(rules[:2], split_along(self.batch.mesh, None))
+        return rules._replace(nodes=nodes, log_weights=log_weights)
 
 
 def _loss(
-    params: Array, design: Design, coordinates: Coordinates, start: Effects, rule: Rule | None
+    params: Array, nodes: tuple | None, design: Design, coordinates: Coordinates, own: tuple
 ) -> tuple[Array, Posterior]:
-    loglik, posterior = marginal.integrate(coordinates.model(params), design, start, rule)
+    """All sets share the table of nodes. Each has its own start, and its own span of that table."""
+    start, span = own
+    rule = nodes and Rule(*nodes, *span)
+    loglik, posterior = marginal.integrate(coordinates.model(params), design, start, rule or None)
     return -loglik, posterior
 
 
 def _value(batch: Batch, start: Effects, rule: Rule | None, params: Array) -> Array:
-    def of_one(design: Design, coordinates: Coordinates, start: Effects, span: tuple) -> Array:
-        return _loss(params, design, coordinates, start, rule and Rule(*rule[:2], *span))[0]
-
-    return batch.map(of_one, np.ones(1, bool), start, rule and rule[2:])[0]
+    loss = Partial(_loss, params, rule and rule[:2])
+    return batch.map(loss, np.ones(1, bool), (start, rule and rule[2:]))[0][0]
 
 
 @jax.jit
@@ -136,13 +138,12 @@ def _evaluate(
 ) -> tuple[Array, Array, Posterior]:
     """Where a set is not chosen, or its likelihood not finite, its effects stay at their start."""
 
-    def of_one(
-        design: Design, coordinates: Coordinates, start: Effects, span: tuple, params: Array
-    ) -> tuple:
-        own_rule = rule and Rule(*rule[:2], *span)
-        return jax.value_and_grad(_loss, has_aux=True)(params, design, coordinates, start, own_rule)
+    def of_one(*args: Any) -> tuple:
+        return jax.value_and_grad(_loss, has_aux=True)(args[-1], *args[:-1])
 
-    (value, posterior), gradient = batch.map(of_one, chosen, start, rule and rule[2:], params)
+    (value, posterior), gradient = batch.map(
+        Partial(of_one, rule and rule[:2]), chosen, (start, rule and rule[2:]), params
+    )
     is_found = chosen & jnp.isfinite(value + gradient.sum(axis=1))
     return value, gradient, posterior._replace(effects=select(is_found, posterior.effects, start))
 
@@ -154,4 +155,4 @@ def _mean_information(batch: Batch, posterior: Posterior, params: Array, chosen:
     ) -> Array:
         return marginal.mean_information(coordinates.model(params), design, posterior)
 
-    return batch.map(of_one, chosen, posterior, params)
+    return batch.map(Partial(of_one), chosen, posterior, params)

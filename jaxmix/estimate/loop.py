@@ -12,6 +12,7 @@ import numpy as np
 import optax
 from jax import Array
 from jax.sharding import Mesh
+from jax.tree_util import Partial
 from jaxtyping import Bool, Float, Int
 
 from jaxmix.estimate.coordinates import Coordinates
@@ -80,6 +81,7 @@ class Search(NamedTuple):
         return self.status == Status.CONVERGED
 
 
+@np.errstate(invalid="ignore", over="ignore")  # what is not finite gets a status
 def minimize(
     objective: Objective,
     params: Params,
@@ -131,7 +133,9 @@ def minimize(
 def initial_state(
     optimizer: optax.GradientTransformation, mesh: Mesh | None, params: Array
 ) -> optax.OptState:
-    state = map_chosen(optimizer.init, jnp.ones(len(params), bool), params, cost=1, mesh=mesh)
+    state = map_chosen(
+        Partial(optimizer.init), jnp.ones(len(params), bool), params, cost=1, mesh=mesh
+    )
     # A weakly typed leaf would change its type in the first step, and compile the second anew.
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, leaf.dtype), state)
 
@@ -149,7 +153,12 @@ def advance(
     total: Quadratic,
 ) -> tuple[Point, Array, Any]:
     def of_one(
-        unit: Array, state: Any, params: Array, total: Quadratic
+        coordinates: Coordinates,
+        nobs: Array,
+        unit: Array,
+        state: Any,
+        params: Array,
+        total: Quadratic,
     ) -> tuple[Point, Array, Any]:
         # Optimizers see the mean over rows, so that a learning rate suits any amount of data.
         value, gradient, hessian = (x / nobs for x in total)
@@ -171,4 +180,5 @@ def advance(
         return point, optax.apply_updates(params, updates), state
 
     cost = MATRICES_PER_STEP * params.shape[1] ** 2
-    return map_chosen(of_one, chosen, coordinates.unit, state, params, total, cost=cost, mesh=mesh)
+    shared = Partial(of_one, dataclasses.replace(coordinates, unit=None), nobs)
+    return map_chosen(shared, chosen, coordinates.unit, state, params, total, cost=cost, mesh=mesh)

@@ -73,7 +73,7 @@ class ManyEstimator:
         start = np.asarray(starting_points(batch, self._prepared.shares, chosen))
         found = self._read(batch, maximize(batch, start, chosen, self.by_quadrature)[0], counts)
         for i in np.flatnonzero(has_counts & (found.status != Status.CONVERGED)):
-            self._estimate_alone(counts[i], found, i)
+            self._estimate_alone(counts[i], found, int(i))
         for column in found[:6]:
             column[found.status != Status.CONVERGED] = np.nan
         return found
@@ -98,7 +98,7 @@ class ManyEstimator:
         An exact Hessian follows a coefficient toward infinity, but a differenced one cannot. And
         neither can tell that missing rows have left a column aliased.
         """
-        suits = (counts > 0).all(axis=1) if self.design.groups else ~np.isnan(counts).any(axis=1)
+        suits = np.array((counts > 0 if self.design.groups else ~np.isnan(counts)).all(axis=1))
         rows = self._orthonormal * np.sqrt(self.design.weight / self.design.weight.sum())
         for i in np.flatnonzero(~suits & bool(len(rows))):
             kept = rows[:, counts[i] > 0]

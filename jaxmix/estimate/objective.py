@@ -45,13 +45,13 @@ def _value(batch: Batch, params: Array) -> Array:
     def of_one(design: Design, coordinates: Coordinates) -> Array:
         return -independent.log_likelihood(coordinates.model(params), design)
 
-    return batch.map(of_one, np.ones(1, bool))[0]
+    return batch.map(Partial(of_one), np.ones(1, bool))[0]
 
 
 @jax.jit
 def _expand(batch: Batch, params: Array, chosen: Array) -> Quadratic:
-    def of_one(design: Design, coordinates: Coordinates, params: Array) -> Quadratic:
+    def of_one(nobs: Array, design: Design, coordinates: Coordinates, params: Array) -> Quadratic:
         loglik = independent.expand(coordinates.model(params), design)
-        return coordinates.pull_back(params, loglik, batch.nobs)
+        return coordinates.pull_back(params, loglik, nobs)
 
-    return batch.map(of_one, chosen, params)
+    return batch.map(Partial(of_one, batch.nobs), chosen, params)

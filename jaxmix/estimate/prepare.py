@@ -38,22 +38,25 @@ class Prepared(NamedTuple):
     def batch(self, counts: Float[np.ndarray, "sets rows"], mesh: Mesh | None = None) -> Batch:
         """A count that is NaN gets no weight. The mesh is one that divides the sets."""
         design, coordinates, length = self.design, self.coordinates, len(self.design.weight)
-        weight, typical = self.weight, counts @ self.weight / self.weight.sum()
+        own, typical = None, counts @ self.weight / self.weight.sum()
         if np.isnan(typical).any():
-            weight, counts = np.where(np.isnan(counts), 0, weight), np.nan_to_num(counts, nan=1)
-            typical = np.vecdot(counts, weight) / np.maximum(weight.sum(axis=1), 1)
-            design = design._replace(
-                weight=jax.device_put(pad(weight, length), split_along(mesh, 0))
+            weight, counts = (
+                np.where(np.isnan(counts), 0, self.weight),
+                np.nan_to_num(counts, nan=1),
             )
+            typical = np.vecdot(counts, weight) / np.maximum(weight.sum(axis=1), 1)
+            own = jax.device_put(pad(weight, length), split_along(mesh, 0))
         unit = np.tile(coordinates.unit, (len(counts), 1))
         if (at := coordinates.places.coef.get("dispersion")) is not None:
             # A dispersion starts to matter where it doubles the variance.
             power = coordinates.template.family.power
             unit[:, at] *= np.where(typical > 0, typical, 1)[:, None] ** (1 - power)
         # Padding has no weight, and the one count that every law allows.
-        design = design._replace(count=jax.device_put(pad(counts, length, 1), split_along(mesh, 0)))
-        shared = dataclasses.replace(coordinates, unit=unit), self.weight.sum()
-        return Batch(design, *jax.device_put(shared, split_along(mesh, None)), mesh)
+        count, unit = jax.device_put((pad(counts, length, 1), unit), split_along(mesh, 0))
+        shared = design, coordinates, self.weight.sum()
+        design, coordinates, nobs = jax.device_put(shared, split_along(mesh, None))
+        design = design._replace(count=count, weight=design.weight if own is None else own)
+        return Batch(design, dataclasses.replace(coordinates, unit=unit), nobs, mesh)
 
 
 def prepare(

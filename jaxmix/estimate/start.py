@@ -1,10 +1,9 @@
 """Where the search begins."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.tree_util import Partial
 from jaxtyping import Float
 
 from jaxmix.estimate.batch import Batch
@@ -24,7 +23,7 @@ LEAST_SPREAD, MOST_SPREAD = 0.05, 2.0  # variances of the log rate
 def starting_points(
     batch: Batch, shares: dict[str, Array], chosen: Array
 ) -> Float[Array, "sets n"]:
-    return batch.map(functools.partial(_starting_point, shares=shares), chosen)
+    return batch.map(Partial(_starting_point, shares=shares), chosen)
 
 
 def _starting_point(

@@ -1,7 +1,6 @@
 """A map over some members of a batch, in which the others cost nothing."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
+from jax.tree_util import Partial
 from jaxtyping import Bool
 
 from jaxmix.devices import AXIS
@@ -16,24 +16,22 @@ from jaxmix.numerics.chunks import chunk_size
 
 
 def map_chosen(
-    function: Callable[..., Any],
-    chosen: Bool[Array, " members"],
-    *args: Any,
-    cost: int,
-    mesh: Mesh | None,
+    function: Partial, chosen: Bool[Any, " members"], *args: Any, cost: int, mesh: Mesh | None
 ) -> Any:
-    """As `vmap(function)(*args)`, where only the results of the chosen members mean anything.
+    """As `vmap(function)(*args)`, but in a batch of several, those not chosen get zeros.
 
-    `cost` is how many numbers one member needs. With a mesh, each device takes its own members.
+    `function` holds the arrays that all members share, and `cost` is how many numbers one member
+    needs. With a mesh, each device takes its own members.
     """
     if mesh is not None:
-        local, split = (
-            functools.partial(map_chosen, function, cost=cost, mesh=None),
-            PartitionSpec(AXIS),
-        )
-        return jax.shard_map(local, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)(
-            chosen, *args
-        )
+        split = PartitionSpec(AXIS)
+        return jax.shard_map(
+            functools.partial(map_chosen, cost=cost, mesh=None),
+            mesh=mesh,
+            in_specs=(PartitionSpec(), split, *[split] * len(args)),
+            out_specs=split,
+            check_vma=False,
+        )(function, chosen, *args)
     members = len(chosen)
     block = int(np.clip(chunk_size(cost), 1, members))
 
@@ -44,8 +42,10 @@ def map_chosen(
         # Under `vmap`, even over one member, loops and scatters take slower forms.
         return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], args)))
 
-    if block == members:
+    if members == 1:
         return map_block(args)
+    if block == members:
+        return jax.tree.map(lambda x: select(chosen, x, jnp.zeros_like(x)), map_block(args))
     # The last block is filled up with a chosen member: another might be slow to fail.
     (order,) = jnp.nonzero(chosen, size=members + block, fill_value=jnp.argmax(chosen))
 

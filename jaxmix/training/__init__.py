@@ -1,0 +1,1 @@
+"""Training any Equinox module by minibatches."""

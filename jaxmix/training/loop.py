@@ -1,0 +1,156 @@
+"""The loop over epochs."""
+
+import itertools
+import numbers
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.sharding import Mesh
+from jaxtyping import PRNGKeyArray
+
+from jaxmix.devices import as_line, split_along
+from jaxmix.exceptions import DataWarning, warn
+from jaxmix.progress import progress
+from jaxmix.training.batches import Run, as_source
+from jaxmix.training.steps import Loss, Task, descend, negative_log_likelihood, total_loss
+
+Model = TypeVar("Model")
+ADAM = optax.adam(1e-3)
+
+
+class Losses(np.ndarray):
+    """The mean training loss of each epoch. `validation` has the held-out loss after each, if any."""
+
+    validation: np.ndarray | None = None
+
+
+def train(
+    model: Model,
+    data: Any,
+    *,
+    key: PRNGKeyArray,
+    loss: Loss | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+    batch_size: int = 256,
+    epochs: int = 10,
+    validation: Any = None,
+    patience: int = 5,
+    mesh: Mesh | None = None,
+) -> tuple[Model, Losses]:
+    """Train the floating-point arrays of an Equinox module, in the precision that they have.
+
+    Args:
+        model: For the default loss, `model(one row's features)` returns that row's law.
+        data: A tuple or dict of arrays, with rows first, which are shuffled in each epoch. Or a list
+            or other iterable of such batches, which is read anew in each epoch.
+        key: For the shuffling, and for the keys that `loss` gets.
+        loss: `loss(model, batch, key)`. By default, the mean negative log-likelihood of
+            `(features, counts)`.
+        optimizer: Any of Optax's. By default, Adam with a learning rate of 0.001.
+        batch_size: The rows in a step, over all devices, where `data` is arrays.
+        epochs: The most passes over the data.
+        validation: Held-out data, in either form. The model returned is then the best on them.
+        patience: Training stops after this many epochs with no gain on `validation`.
+        mesh: Devices that divide each batch among them. If they are on several hosts, each host
+            passes its own rows, or its part of each batch, with the same model and key.
+
+    Raises:
+        FloatingPointError: If the loss or its gradient is not finite. It names the step.
+    """
+    for name, number in {"batch_size": batch_size, "epochs": epochs, "patience": patience}.items():
+        if not isinstance(number, numbers.Integral) or number < 1:
+            raise ValueError(f"`{name}` must be a whole number, at least 1, but got {number!r}.")
+    if isinstance(validation, Iterator):
+        raise TypeError(
+            "`validation` is read after every epoch, so it cannot be an iterator. Pass a list."
+        )
+    if isinstance(data, Iterator) and epochs > 1:
+        warn(
+            "`data` is an iterator, which can be read only once, so there is one epoch.",
+            DataWarning,
+        )
+        epochs = 1
+    params, frozen = eqx.partition(model, eqx.is_inexact_array)
+    if not jax.tree.leaves(params):
+        raise ValueError("The model has no floating-point arrays to train.")
+    task = Task(
+        frozen, loss or negative_log_likelihood, optimizer or ADAM, key, mesh := as_line(mesh)
+    )
+    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    source = as_source(data, batch_size, mesh)
+    held_out = None if validation is None else as_source(validation, batch_size, mesh)
+    trainer, best, losses, scores = _Trainer(task, params), params, [], []
+
+    # GPUs would otherwise multiply float32 with 10 bits.
+    with (
+        jax.set_mesh(mesh),
+        jax.default_matmul_precision(jax.default_matmul_precision.value or "highest"),
+    ):
+        for epoch in progress(range(epochs), "Training"):
+            losses.append(trainer.run_epoch(source.shuffled(rng), epoch + 1))
+            if held_out:
+                scores.append(trainer.score(held_out.in_order(), epoch + 1))
+            if not scores or np.argmin(scores) == epoch:
+                best = trainer.params
+            elif epoch - np.argmin(scores) >= patience:
+                break
+    history = np.array(losses).view(Losses)
+    history.validation = np.array(scores) if scores else None
+    # Back on this host's own device, the model works with any data.
+    best = jax.tree.map(lambda x: jnp.asarray(np.asarray(x)), best) if mesh else best
+    return eqx.combine(best, frozen), history
+
+
+class _Trainer:
+    def __init__(self, task: Task, params: Any) -> None:
+        # A weakly typed leaf would change its type in the first step, and compile the second anew.
+        start = jax.tree.map(np.asarray, (params, task.optimizer.init(params)))
+        self.params, self._state = jax.device_put(start, split_along(task.mesh, None))
+        self._task, self._steps = task, 0
+
+    def run_epoch(self, runs: Iterable[Run], epoch: int) -> float:
+        """The mean loss of its rows."""
+        total, rows = 0.0, 0
+        # The next run is read while the device works on this one.
+        results = itertools.chain(map(self._start, progress(runs, f"Epoch {epoch}")), [None])
+        for (first, run, losses), _ in itertools.pairwise(results):  # type: ignore[misc]
+            losses = np.asarray(losses, float)[: run.steps]
+            if not np.isfinite(losses).all():
+                step = first + np.argmin(np.isfinite(losses))
+                raise FloatingPointError(
+                    f"The loss or its gradient is not finite at step {step}, in epoch {epoch}. Look for "
+                    "missing values, and for counts that are negative or fractional; or else lower the "
+                    "learning rate."
+                )
+            size = run.positions.shape[1]
+            total, rows = total + size * losses.sum(), rows + size * run.steps
+        if not rows:
+            raise ValueError(f"`data` gave no batches in epoch {epoch}.")
+        return total / rows
+
+    def score(self, runs: Iterable[Run], epoch: int) -> float:
+        total, rows = 0.0, 0
+        for arrays, positions, steps in runs:
+            size = positions.shape[1]
+            total += size * float(
+                total_loss(self._task, self.params, arrays, positions, np.int32(steps))
+            )
+            rows += size * steps
+        if not rows:
+            raise ValueError("`validation` gave no batches.")
+        if not np.isfinite(total):
+            raise FloatingPointError(f"The loss on `validation` is not finite after epoch {epoch}.")
+        return total / rows
+
+    def _start(self, run: Run) -> tuple[int, Run, jax.Array]:
+        """The number of the run's first step, the run, and the losses that the device will give."""
+        done, self._steps = self._steps, self._steps + run.steps
+        self.params, self._state, losses = descend(
+            self._task, self.params, self._state, np.int32(done), *run[:2], np.int32(run.steps)
+        )
+        return done + 1, run, losses
