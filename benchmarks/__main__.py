@@ -1,10 +1,7 @@
 """Print each of jaxmix's times beside its peer's. docs/speed.md says how to install the peers."""
 
 import argparse
-import os
 import sys
-
-import jax
 
 from benchmarks import (
     calibration,
@@ -17,7 +14,9 @@ from benchmarks import (
     moments,
     nuts,
     tails,
+    training,
 )
+from benchmarks.timing import print_machine
 
 # The first two measure peak memory, which a child process inherits from its parent.
 SUITES = {
@@ -29,6 +28,7 @@ SUITES = {
     "moments": moments,
     "tails": tails,
     "nuts": nuts,
+    "training": training,
     "checks": checks,
     "calibration": calibration,
 }
@@ -45,8 +45,7 @@ def main() -> None:
     )
     options = parser.parse_args()
 
-    device = jax.devices()[0].device_kind
-    print(f"JAX {jax.__version__} on {device}, {os.cpu_count()} cores, seed {options.seed}")
+    print_machine(options.seed)
     for name in options.only:
         SUITES[name].run(options)
 

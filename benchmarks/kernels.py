@@ -40,8 +40,10 @@ def _peer(count: jax.Array, log_mean: jax.Array, log_dispersion: jax.Array) -> j
     return law(jnp.exp(log_mean), jnp.exp(-log_dispersion), validate_args=False).log_prob(count)
 
 
-def _row(case: str, interface: str, bits: int, seed: int) -> list[str]:
-    shape, dispersion_shape, with_gradients = CASES[case]
+def contenders(
+    shape: tuple, dispersion_shape: tuple, with_gradients: bool, interface: str, seed: int
+) -> tuple[list[Callable], list[jax.Array]]:
+    """NumPyro's function and our two, and the arrays that they take."""
     rng = np.random.default_rng(seed)
     log_mean, log_dispersion = rng.normal(1, 1, shape), rng.normal(-0.7, 0.5, dispersion_shape)
     count = rng.poisson(rng.gamma(np.exp(-log_dispersion), np.exp(log_mean + log_dispersion)))
@@ -52,9 +54,13 @@ def _row(case: str, interface: str, bits: int, seed: int) -> list[str]:
 
         return jax.jit(jax.value_and_grad(total, (0, 1)) if with_gradients else total)
 
+    arrays = [jnp.asarray(array) for array in (log_mean, log_dispersion, count)]
+    return [compiled(logpmf) for logpmf in (_peer, *INTERFACES[interface])], arrays
+
+
+def _row(case: str, interface: str, bits: int, seed: int) -> list[str]:
     with jax.enable_x64(bits == 64):
-        arrays = [jnp.asarray(array) for array in (log_mean, log_dispersion, count)]
-        functions = [compiled(logpmf) for logpmf in (_peer, *INTERFACES[interface])]
+        functions, arrays = contenders(*CASES[case], interface, seed)
         timings = race([functools.partial(function, *arrays) for function in functions])
         scratch = [
             f.lower(*arrays).compile().memory_analysis().temp_size_in_bytes for f in functions
@@ -64,7 +70,7 @@ def _row(case: str, interface: str, bits: int, seed: int) -> list[str]:
         *(case, interface, str(bits), duration(peer.warm)),
         *(versus(timing.warm, peer.warm) for timing in ours),
         " / ".join(f"{timing.first:.1f}" for timing in timings),
-        " / ".join(f"{size / count.size:.0f}" for size in scratch),
+        " / ".join(f"{size / arrays[0].size:.0f}" for size in scratch),
     ]
 
 

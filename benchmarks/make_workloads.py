@@ -73,9 +73,9 @@ def simulate(rng: np.random.Generator, workload: Workload, scale: float) -> pd.D
     return table
 
 
-def write_many_responses(rng: np.random.Generator, folder: Path, scale: float) -> None:
-    """10,000 NB2 responses on one 200-row design, with a wide range of means and dispersions."""
-    responses, rows = round(10_000 * scale), 200
+def many_responses(rng: np.random.Generator, responses: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """NB2 responses on one 200-row design, with a wide range of means and dispersions."""
+    rows = 200
     design = pd.DataFrame(
         {
             "treated": np.arange(rows) % 2,
@@ -92,8 +92,13 @@ def write_many_responses(rng: np.random.Generator, folder: Path, scale: float) -
         * np.exp(log_mean)
         * rng.gamma(1 / alpha, alpha, log_mean.shape)
     )
+    return design, rng.poisson(rate)
+
+
+def write_many_responses(rng: np.random.Generator, folder: Path, scale: float) -> None:
+    design, counts = many_responses(rng, round(10_000 * scale))
     design.to_csv(folder / "many_design.csv", index=False)
-    pd.DataFrame(rng.poisson(rate)).add_prefix("y").to_csv(folder / "many_counts.csv", index=False)
+    pd.DataFrame(counts).add_prefix("y").to_csv(folder / "many_counts.csv", index=False)
 
 
 def main() -> None:

@@ -11,10 +11,10 @@ import pandas as pd
 
 import jaxmix as jm
 from benchmarks.fits import HERE, PEER_RUNS, output
+from benchmarks.growth import MANY as FORMULA
 from benchmarks.make_workloads import write_many_responses
 from benchmarks.timing import duration, print_table, race, versus
 
-FORMULA = "~ treated + x0 + x1 + offset(log(exposure))"
 RESPONSES, CHANGED_SHARE = 4000, 0.2
 
 

@@ -1,5 +1,6 @@
 """Timing several calls fairly, and printing the result."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -45,3 +46,8 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
     print(f"\n## {title}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)
     for row in rows:
         print(f"| {' | '.join(row)} |", flush=True)
+
+
+def print_machine(seed: int) -> None:
+    device = jax.devices()[0].device_kind
+    print(f"JAX {jax.__version__} on {device}, {os.cpu_count()} cores, seed {seed}")

@@ -12,6 +12,7 @@ from jaxmix.progress import progress
 T = TypeVar("T")
 R = TypeVar("R")
 MOST_THREADS = 8  # each holds one piece's memory, and more would mostly wait for the interpreter
+RUN_ROWS = 2**16
 
 
 def in_threads(function: Callable[[T], R], pieces: Sequence[T], description: str) -> Iterator[R]:
@@ -27,3 +28,9 @@ def in_threads(function: Callable[[T], R], pieces: Sequence[T], description: str
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
         yield from progress(pool.map(run, pieces), description, len(pieces))
+
+
+def by_rows(function: Callable[[slice], R], rows: int) -> list[R]:
+    """`function` of each run of rows, for NumPy work that one core's memory bandwidth would limit."""
+    runs = [slice(start, min(start + RUN_ROWS, rows)) for start in range(0, rows, RUN_ROWS)]
+    return list(in_threads(function, runs, "Preparing") if len(runs) > 1 else map(function, runs))

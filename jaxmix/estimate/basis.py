@@ -6,6 +6,8 @@ import numpy as np
 import scipy.linalg
 from jaxtyping import Bool, Float
 
+from jaxmix.threads import by_rows
+
 ALIAS_TOLERANCE = 1e-10  # a column is aliased if the earlier ones leave less than this share of it
 BLOCK_ROWS = 512  # a block's QR factorization stays in the cache
 
@@ -37,11 +39,19 @@ def triangular_factor(
 
     The factors of separate rows, stacked, serve as the factor of them all.
     """
-    block = max(BLOCK_ROWS, 8 * len(columns))
-    used, root = np.flatnonzero(weight), np.sqrt(weight)
-    blocks = (used[start : start + block] for start in range(0, len(used), block))
-    factors = [_qr((columns.take(rows, axis=1) * root[rows]).T) for rows in blocks]
-    return _qr(np.concatenate([np.zeros((1, len(columns))), *factors]))
+    width, block = len(columns), max(BLOCK_ROWS, 8 * len(columns))
+
+    def of_run(run: slice) -> np.ndarray:
+        used = np.flatnonzero(weight[run])
+        blocks = np.zeros((width, -(-len(used) // block), block))
+        np.multiply(
+            columns[:, run].take(used, axis=1),
+            np.sqrt(weight[run][used]),
+            out=blocks.reshape(width, -1)[:, : len(used)],
+        )
+        return _qr(_qr(blocks.transpose(1, 2, 0)).reshape(-1, width))
+
+    return _qr(np.concatenate([np.zeros((1, width)), *by_rows(of_run, len(weight))]))
 
 
 def find_basis(factor: Float[np.ndarray, "_ columns"]) -> Basis:

@@ -24,6 +24,7 @@ from jaxmix.numerics.subsets import map_chosen, select
 
 NEWTON = newton()
 NEWTON_STEPS, OTHER_STEPS = 300, 10_000
+IDLE_STEPS = 25  # Newton's method that gains nothing in this many never will
 MATRICES_PER_STEP = 32  # about how many of the Hessian's size a step holds
 # Bounds on the decrement, which is the squared distance to the minimum in standard errors.
 EXACT = 1e-14  # times the value: stop here
@@ -104,6 +105,7 @@ def minimize(
         np.zeros(len(chosen), int),
     )
     state, best, running = initial_state(optimizer, batch.mesh, params), None, chosen
+    idle, patience = np.zeros_like(steps), IDLE_STEPS if optimizer is NEWTON else limit
     for _ in range(limit):
         # Newton's method needs no function, so its step is one program for data of any length.
         function = None if optimizer is NEWTON else objective.traceable()
@@ -111,6 +113,7 @@ def minimize(
         *found, state = advance(optimizer, batch.mesh, *shared, running, state, params, total)
         (point, params), steps = jax.tree.map(np.asarray, found), steps + running
         best = point if best is None else best
+        idle = np.where(point.value < best.value - best.tolerance, 0, idle + 1)
         best = select(
             running & (point.value <= best.value + ROUNDING * abs(best.value)), point, best
         )
@@ -119,6 +122,7 @@ def minimize(
             # A quadratic would gain half the decrement; four times that leaves room for other shapes.
             Status.ABANDONED: best.value - 2 * best.decrement > value_to_beat,
             Status.NOT_FINITE: ~np.isfinite(best.value + best.decrement + point.params.sum(axis=1)),
+            Status.STEP_LIMIT: idle > patience,
         }
         for end, has_ended in ends.items():
             status[running & has_ended], running = end, running & ~has_ended
@@ -126,7 +130,8 @@ def minimize(
             break
     assert best is not None
     near = np.where(best.is_convex, Status.CONVERGED, Status.NOT_A_MAXIMUM)
-    return Search(best, np.where(running & (best.decrement <= ADEQUATE), near, status), steps)
+    is_near = (status == Status.STEP_LIMIT) & (best.decrement <= ADEQUATE)
+    return Search(best, np.where(is_near, near, status), steps)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -20,6 +20,7 @@ from jaxmix.model.design import Design, Predictor
 from jaxmix.model.families import Family
 from jaxmix.model.groups import GroupFactor, Grouping
 from jaxmix.model.regression import CountRegression
+from jaxmix.threads import by_rows
 
 # All designs up to this size are padded to it, and so share one compiled program.
 SMALL_ROWS, SMALL_COLUMNS = 4096, 32
@@ -34,29 +35,28 @@ class Prepared(NamedTuple):
     shares: dict[str, Array]  # the weights under which each part's columns are orthonormal
     group_transforms: list[np.ndarray]  # from each grouping's new effects to its own
     weight: Float[np.ndarray, " rows"]  # before padding
+    row_mesh: Mesh | None
 
     def batch(self, counts: Float[np.ndarray, "sets rows"], mesh: Mesh | None = None) -> Batch:
         """A count that is NaN gets no weight. The mesh is one that divides the sets."""
-        design, coordinates, length = self.design, self.coordinates, len(self.design.weight)
-        own, typical = None, counts @ self.weight / self.weight.sum()
+        shared = self.design, self.coordinates, self.weight.sum()
+        design, coordinates, nobs = jax.device_put(shared, split_along(mesh, None))
+        length, typical = len(design.weight), counts @ self.weight / self.weight.sum()
+        by_set = split_along(mesh, 0)
         if np.isnan(typical).any():
-            weight, counts = (
-                np.where(np.isnan(counts), 0, self.weight),
-                np.nan_to_num(counts, nan=1),
-            )
+            weight = np.where(np.isnan(counts), 0, self.weight)
+            counts = np.nan_to_num(counts, nan=1)
             typical = np.vecdot(counts, weight) / np.maximum(weight.sum(axis=1), 1)
-            own = jax.device_put(pad(weight, length), split_along(mesh, 0))
-        unit = np.tile(coordinates.unit, (len(counts), 1))
+            design = design._replace(weight=jax.device_put(pad(weight, length), by_set))
+        unit = np.tile(self.coordinates.unit, (len(counts), 1))
         if (at := coordinates.places.coef.get("dispersion")) is not None:
             # A dispersion starts to matter where it doubles the variance.
             power = coordinates.template.family.power
             unit[:, at] *= np.where(typical > 0, typical, 1)[:, None] ** (1 - power)
         # Padding has no weight, and the one count that every law allows.
-        count, unit = jax.device_put((pad(counts, length, 1), unit), split_along(mesh, 0))
-        shared = design, coordinates, self.weight.sum()
-        design, coordinates, nobs = jax.device_put(shared, split_along(mesh, None))
-        design = design._replace(count=count, weight=design.weight if own is None else own)
-        return Batch(design, dataclasses.replace(coordinates, unit=unit), nobs, mesh)
+        count = jax.device_put(pad(counts, length, 1), by_set or split_along(self.row_mesh, 1))
+        coordinates = dataclasses.replace(coordinates, unit=jax.device_put(unit, by_set))
+        return Batch(design._replace(count=count), coordinates, nobs, mesh)
 
 
 def prepare(
@@ -108,7 +108,7 @@ def prepare(
 
     without_counts = Design(None, pad(design.weight, length), predictors, groups)
     without_counts, on_device = jax.tree.map(place, (without_counts, shares))
-    return Prepared(without_counts, coordinates, on_device, transforms, design.weight)
+    return Prepared(without_counts, coordinates, on_device, transforms, design.weight, row_mesh)
 
 
 def _group_transform(grouping: Grouping, share: np.ndarray) -> np.ndarray:
@@ -141,7 +141,8 @@ def _rotate(predictor: Predictor, known: Identified, length: int, padded: bool) 
         else len(predictor.columns)
     )
     columns = _aligned_zeros(width, length)
-    np.matmul(known.basis.transform.T, predictor.columns, out=columns[:rank, :rows])
+    rotation = known.basis.transform.T
+    by_rows(lambda at: np.matmul(rotation, predictor.columns[:, at], out=columns[:rank, at]), rows)
     columns[:, np.flatnonzero(~known.informative)] = 0
     return Predictor(
         columns, pad(np.where(known.informative, predictor.offset, -FAR * known.separated), length)
@@ -150,7 +151,8 @@ def _rotate(predictor: Predictor, known: Identified, length: int, padded: bool) 
 
 def pad(x: np.ndarray, length: int, fill: float = 0) -> np.ndarray:
     padded = _aligned_zeros(*x.shape[:-1], length)
-    padded[..., : x.shape[-1]], padded[..., x.shape[-1] :] = x, fill
+    by_rows(lambda at: np.copyto(padded[..., at], x[..., at]), x.shape[-1])
+    padded[..., x.shape[-1] :] = fill
     return padded
 
 

@@ -13,6 +13,7 @@ from jaxmix.exceptions import quoted
 from jaxmix.formula.frames import row_name
 from jaxmix.formula.terms import FUNCTIONS, Terms, alone, needed_columns
 from jaxmix.model.design import MAX_OBSERVATIONS, Predictor
+from jaxmix.threads import by_rows
 
 
 class Encoder(NamedTuple):
@@ -73,8 +74,9 @@ def _encode(encoder: Encoder, frame: pd.DataFrame) -> tuple[Encoder, Predictor]:
     is_shared = not encoder.is_mean and not encoder.offsets and encoder.fixed.formula == ["1"]
     frame = pd.DataFrame(index=[0]) if is_shared else frame
     spec, columns = _materialize(encoder.fixed, frame)
-    for name, column in zip(spec.column_names, columns, strict=True):
-        _require(np.isfinite(column), f"`{name}`", column, frame)
+    if not all(by_rows(lambda at: np.isfinite(columns[:, at]).all(), len(frame))):
+        for name, column in zip(spec.column_names, columns, strict=True):
+            _require(np.isfinite(column), f"`{name}`", column, frame)
     offset_specs, total = [], np.zeros(len(frame))
     for offset in encoder.offsets:
         offset_spec, values = _materialize(offset, frame)
@@ -98,9 +100,11 @@ def _materialize(spec: ModelSpec, frame: pd.DataFrame) -> tuple[ModelSpec, np.nd
         raise ValueError(_unseen_levels(spec, table, warning)) from None
     except FormulaicError as error:
         raise ValueError(f"Cannot build `{spec.formula}` from the data: {error}") from None
-    columns = np.empty(matrix.shape[::-1])
-    for row, (_, column) in zip(columns, matrix.items(), strict=True):
-        row[:] = column
+    given, columns = [np.asarray(x) for _, x in matrix.items()], np.empty(matrix.shape[::-1])
+    by_rows(
+        lambda at: np.stack([x[at] for x in given], out=columns[:, at], casting="unsafe"),
+        len(frame),
+    )
     return matrix.model_spec, columns
 
 

@@ -10,7 +10,7 @@ import scipy.sparse
 from jaxtyping import Bool, Float, Int
 
 from jaxmix.exceptions import quoted
-from jaxmix.formula.frames import read_columns, row_name, snapshot
+from jaxmix.formula.frames import read_columns, row_name
 
 Reader = Callable[[slice], np.ndarray]  # some columns, in every row
 
@@ -72,12 +72,17 @@ def _open(counts: Any) -> tuple[Reader, tuple[int, ...], pd.Index | None]:
     if isinstance(counts, Mapping):
         counts = pd.DataFrame({name: np.asarray(column) for name, column in counts.items()})
     if isinstance(counts, pd.DataFrame):
-        frame = snapshot(counts)
-        others = [dtype for dtype in set(frame.dtypes) if dtype.kind not in "biuf"]
-        _check_numeric(frame.columns[frame.dtypes.isin(others)])
-        return lambda at: frame.iloc[:, at].to_numpy(float), frame.shape, frame.columns
+        others = [dtype for dtype in set(counts.dtypes) if dtype.kind not in "biuf"]
+        _check_numeric(counts.columns[counts.dtypes.isin(others)])
+        # A slice takes six times as long, on the many blocks that `read_csv` leaves.
+        places = np.arange(counts.shape[1])
+        return (
+            lambda at: counts.take(places[at], axis=1).to_numpy(float),
+            counts.shape,
+            counts.columns,
+        )
     if nw.dependencies.is_into_dataframe(counts):
-        table = nw.from_native(snapshot(counts), eager_only=True)
+        table = nw.from_native(counts, eager_only=True)
         _check_numeric([name for name, dtype in table.schema.items() if not dtype.is_numeric()])
         return (
             lambda at: table[:, at].to_numpy().astype(float),

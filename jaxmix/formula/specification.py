@@ -158,7 +158,7 @@ def specify(
         left_out,
         row_effect,
     )
-    positions = np.flatnonzero(given.notna().all(axis=1))
+    positions = np.flatnonzero(given.notna().all(axis=1)) if left_out else np.arange(len(given))
     if freq_weights:
         positions = positions[complete[freq_weights].to_numpy(float) > 0]
     return (

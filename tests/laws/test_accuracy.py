@@ -10,7 +10,7 @@ import pytest
 
 import jaxmix as jm
 import oracles
-from jaxmix.numerics.chunks import CPU_CHUNK
+from jaxmix.numerics.chunks import chunk_size
 from oracles import error
 
 # The table, its columns for the two parameters and their slopes, and the float64 limit.
@@ -33,7 +33,7 @@ both_functions = pytest.mark.parametrize("logpmf", ORACLES, ids=lambda f: f.__na
 @pytest.mark.parametrize("name", TABLES)
 def test_every_row_of_the_table(name, path, bits):
     parameters, slopes, limit = TABLES[name]
-    copies = CPU_CHUNK // 1000 if path == "in chunks" else 1
+    copies = chunk_size(1) // 1000 if path == "in chunks" else 1
     rows = {key: np.tile(column, copies) for key, column in oracles.table(name).items()}
 
     def logpmf(count, *values):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jaxmix.numerics.chunks import CPU_CHUNK, map_in_chunks
+from jaxmix.numerics.chunks import chunk_size, map_in_chunks
 
 
 def function(x, y):
@@ -16,7 +16,7 @@ def function(x, y):
 )
 def test_chunks_change_neither_values_nor_derivatives(shapes, x64):
     x, y = (np.random.default_rng(0).normal(size=shape) for shape in shapes)
-    chunked = lambda x, y: map_in_chunks(function, x, y, nodes=CPU_CHUNK // 8)
+    chunked = lambda x, y: map_in_chunks(function, x, y, nodes=chunk_size(1) // 8)
     assert "scan" in str(jax.make_jaxpr(chunked)(x, y))
 
     def results(f):
@@ -28,7 +28,7 @@ def test_chunks_change_neither_values_nor_derivatives(shapes, x64):
 
 def test_forward_mode_under_vmap():
     x = jnp.linspace(0, 1, 20)
-    total = lambda y: map_in_chunks(function, x, y, nodes=CPU_CHUNK // 8).sum()
+    total = lambda y: map_in_chunks(function, x, y, nodes=chunk_size(1) // 8).sum()
     assert_allclose(
         jax.hessian(total)(0.5), np.sum(x * np.exp(0.5) - x * x * np.sin(x / 2)), rtol=1e-5
     )
