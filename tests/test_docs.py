@@ -83,6 +83,18 @@ def test_the_censored_example_recovers_the_mean(run):
     assert float(mean) == pytest.approx(8, abs=0.4)
 
 
+def test_the_network_beats_the_linear_model(run):
+    linear, network = (
+        float(line.split()[1]) for line in run(example("network.py")).splitlines()[1:]
+    )
+    assert network > linear + 0.2
+
+
+def test_the_lognormal_vae_recovers_the_dispersion(run):
+    dispersion = re.search(r"PoissonLogNormal.*dispersion ([\d.]+)", run(example("vae.py")))[1]
+    assert float(dispersion) == pytest.approx(0.9, abs=0.1)
+
+
 def test_the_marginal_posterior_is_centred_near_the_estimate(run):
     rows = [line.split()[-4:] for line in run(example("nuts_marginal.py")).splitlines()[1:]]
     assert len(rows) == 5

@@ -35,7 +35,7 @@ def _starting_point(
     """
     family, count, share = coordinates.template.family, design.count, shares["mean"]
     columns, offset = design.predictors["mean"]
-    coef, constant = jnp.stack([share * (jnp.log(count + 0.5) - offset), share]) @ columns.T
+    coef, constant = columns @ (share * (jnp.log(count + 0.5) - offset)), columns @ share
     log_mean = jnp.where(share > 0, coef @ columns + offset, -jnp.inf)
     typical, largest = share @ count, log_mean.max()
     lift = jnp.log(typical / (share @ jnp.exp(log_mean - largest))) - largest
