@@ -1,0 +1,197 @@
+"""Random small regressions, and their maxima by a slow search that shares no code with jaxmix.
+
+As a script it compares the two on a range of seeds: python tests/problems.py FIRST STOP
+"""
+
+import sys
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+
+import jaxmix as jm
+
+FAMILIES = "poisson", "nb2", "nb1", "pln", "pig"
+# Each is the options of `fit`, and any group terms.
+STRUCTURES = [
+    *[({}, "")] * 6,
+    ({"zero_inflation": "~ 1"}, ""),
+    ({"zero_inflation": "~ b"}, ""),
+    ({"hurdle": "~ x"}, ""),
+    ({"truncated": True}, ""),
+    ({"dispersion_formula": "~ b"}, ""),
+    *[({}, " + (1 | g)")] * 3,
+    ({"zero_inflation": "~ 1"}, " + (1 | g)"),
+    ({}, " + (1 | g) + (1 | h)"),
+    ({}, " + (1 + x | g)"),
+]
+STARTS, TOLERANCE = 12, 1e-4
+GRID, ROW_GRID = np.linspace(-7, 7, 141), np.linspace(-16, 8, 81)
+
+
+class Problem(NamedTuple):
+    family: str
+    options: dict
+    groups: str
+    data: pd.DataFrame
+
+    def fit(self, data=None):
+        formula, data = (
+            "y ~ x + b + offset(log(e))" + self.groups,
+            self.data if data is None else data,
+        )
+        with warnings.catch_warnings(action="ignore", category=jm.DataWarning):
+            return jm.fit(formula, data, family=self.family, **self.options)
+
+
+def draw(seed):
+    rng = np.random.default_rng(seed)
+    options, groups = STRUCTURES[seed % len(STRUCTURES)]
+    # The oracle is slow at a double integral, and has only two laws' curvature for Laplace's method.
+    is_simple = groups in ("", " + (1 | g)") and not (groups and options)
+    family = rng.choice(FAMILIES[: 2 if not is_simple else 3 if groups and seed % 8 else 5])
+    if family == "poisson" and "dispersion_formula" in options:
+        family = "nb2"
+    rows = int(rng.choice([12, 20] if groups and family == "pln" else [12, 20, 40]))
+    x, b, e = rng.normal(size=rows), rng.permutation(rows) % 2, rng.uniform(0.5, 2, rows)
+    g, h = np.arange(rows) % rng.integers(3, 7), rng.permutation(rows) % 3
+    log_mean = rng.uniform(-1, 4) + rng.normal(0, 0.6) * x + rng.normal() * b
+    log_mean += rng.normal(0, rng.choice([0, 0.4, 1.2]), 7)[g]
+    noise = rng.lognormal(0, rng.choice([0, 0.3, 1, 1.5]), rows)
+    y = rng.poisson(e * np.exp(log_mean) * noise) * (rng.random(rows) > rng.choice([0, 0, 0.3]))
+    y[0] += 2 * (y.max() < 2)
+    data = pd.DataFrame({"y": y + ("truncated" in options), "x": x, "b": b, "e": e, "g": g, "h": h})
+    return Problem(str(family), options, groups, data)
+
+
+def log_pmf(family, y, log_mean, log_dispersion):
+    mean, factorial = np.exp(log_mean), special.gammaln(y + 1)
+    d = np.exp(log_dispersion - log_mean * (family == "nb1"))
+    if family == "poisson":
+        return y * log_mean - mean - factorial
+    if family == "pln":
+        s = np.log1p(d)
+        loc = log_mean - s / 2
+        w = special.wrightomega(loc + y * s + np.log(s)).real
+        width = np.sqrt(s / (1 + w))
+        t = (loc + y * s - w)[..., None] + width[..., None] * ROW_GRID
+        logs = y[..., None] * t - np.exp(t) - (t - loc[..., None]) ** 2 / (2 * s[..., None])
+        step = width * np.ptp(ROW_GRID[:2]) / np.sqrt(2 * np.pi * s)
+        return special.logsumexp(logs, axis=-1) + np.log(step) - factorial
+    if family == "pig":
+        root = np.sqrt(1 + 2 * d * mean)
+        bessel = np.log(special.kve(y - 0.5, root / d)) - 2 * mean / (1 + root)
+        return (
+            bessel + np.log(2 / np.pi / d) / 2 + y * log_mean - (y - 0.5) * np.log(root) - factorial
+        )
+    # At a large shape, two log-gammas would cancel.
+    shape, k = 1 / d, np.maximum(y, 1)
+    ways = np.where(y > 0, -special.betaln(shape, k) - np.log(k), 0)
+    return ways + y * np.log(d * mean) - (y + shape) * np.log1p(d * mean)
+
+
+def log_likelihoods(problem, params):
+    """For each row of `params`: 3 for the mean, 2 for the dispersion, 2 for zeros and 3 for groups."""
+    (family, options, groups, data), p = problem, params.T[..., None]
+    y, x, b, e, g, h = data.to_numpy().T
+    log_mean = p[0] + p[1] * x + p[2] * b + np.log(e)
+    log_dispersion = np.where(b * ("dispersion_formula" in options), p[4], p[3])
+    zero = options.get("zero_inflation") or options.get("hurdle")
+    logit = p[5] + p[6] * {"~ x": x, "~ b": b}.get(zero, 0)
+
+    def of_rows(log_mean):
+        base = log_pmf(family, y, log_mean, log_dispersion)
+        if "zero_inflation" in options:
+            return np.logaddexp(base, np.where(y == 0, logit, -np.inf)) + special.log_expit(-logit)
+        if "hurdle" in options or "truncated" in options:
+            positive = -np.expm1(log_pmf(family, 0 * y, log_mean, log_dispersion))
+            base = base - np.log(np.maximum(positive, 1e-7))  # below that it is mostly rounding
+        if "hurdle" in options:
+            return np.where(y == 0, logit, base) + special.log_expit(-logit)
+        return base
+
+    in_g, in_h = (np.equal.outer(codes, np.unique(codes)) for codes in (g, h))
+    if not groups:
+        return of_rows(log_mean).sum(axis=-1)
+    if groups != " + (1 | g)":
+        p = p[..., None]
+        parts = (
+            [p[7] * in_g, p[8] * in_h]
+            if "h" in groups
+            else [(p[7] + p[9] * x[:, None]) * in_g, p[8] * x[:, None] * in_g]
+        )
+        d = np.exp(log_dispersion) * (family == "nb2")
+        return _laplace(of_rows, y, d, log_mean, np.concatenate(parts, axis=-1))
+
+    def joint(u):
+        return of_rows(log_mean + p[7] * (u @ in_g.T)) @ in_g - u * u / 2
+
+    # A coarse grid finds where each group's mass lies, and a fine one sums it.
+    u = GRID[::4, None, None] + np.zeros((len(params), in_g.shape[1]))
+    for nodes in (36, 48):
+        logs, step = joint(u), u[1] - u[0]
+        has_mass = logs > logs.max(axis=0) - 25
+        low, high = np.where(has_mass, u, 99).min(axis=0), np.where(has_mass, u, -99).max(axis=0)
+        u = np.linspace(low - step, high + step, nodes)
+    return (special.logsumexp(joint(u), axis=0) + np.log((u[1] - u[0]) / np.sqrt(2 * np.pi))).sum(
+        -1
+    )
+
+
+def _laplace(of_rows, y, d, log_mean, z):
+    u, identity = np.zeros((len(z), z.shape[-1], 1)), np.eye(z.shape[-1])
+    for _ in range(100):
+        mean = np.exp(log_mean + (z @ u)[..., 0])
+        hessian = z.mT @ (z * (mean * (1 + d * y) / (1 + d * mean) ** 2)[..., None]) + identity
+        step = np.linalg.solve(hessian, z.mT @ ((y - mean) / (1 + d * mean))[..., None] - u)
+        if (shift := abs(z @ step).max()) < 1e-11:
+            penalty = np.sum(u * u, axis=(1, 2)) + np.linalg.slogdet(hessian)[1]
+            return of_rows(np.log(mean)).sum(axis=-1) - penalty / 2
+        u += step / max(1, shift)
+    return np.full(len(z), -np.inf)
+
+
+def highest_maximum(problem):
+    family, options, groups, data = problem
+    zero = options.get("zero_inflation") or options.get("hurdle")
+    extra = groups.count("h") + 2 * groups.count("x")
+    used = [
+        1,
+        1,
+        1,
+        family != "poisson",
+        "dispersion_formula" in options,
+        zero,
+        zero and zero != "~ 1",
+    ]
+    used = np.flatnonzero([*map(bool, used), bool(groups), extra > 0, extra > 1])
+    # The formulas above lose digits outside these bounds.
+    bounds = np.array([(-25, 25)] * 3 + [(-9, 7)] * 2 + [(-25, 25)] * 2 + [(-4, 4)] * 3)[used]
+    shifts = 1e-6 * np.vstack([np.zeros(len(used)), np.eye(len(used))])
+
+    def loss(free):
+        values = -log_likelihoods(problem, (free + shifts) @ np.eye(10)[used])
+        is_finite = np.isfinite(values).all()
+        return (values[0], (values[1:] - values[0]) / 1e-6) if is_finite else (1e10, 0 * free)
+
+    rng, centre = np.random.default_rng(0), np.zeros(10)
+    centre[0] = np.log(data["y"].mean())
+    spread = np.array([0.3, 0.3, 0.3, 2.5, 2.5, 2, 2, 0.8, 0.8, 0.5])
+    starts = (centre + spread * rng.normal(size=(STARTS, 10)))[:, used]
+    with np.errstate(all="ignore"):
+        return -min(optimize.minimize(loss, x, jac=True, bounds=bounds).fun for x in starts)
+
+
+if __name__ == "__main__":
+    for seed in range(*map(int, sys.argv[1:])):
+        problem = draw(seed)
+        try:
+            fit = problem.fit()
+        except ValueError as error:
+            print(seed, *problem[:3], "refused:", error)
+            continue
+        gap = highest_maximum(problem) - fit.loglik
+        if gap > TOLERANCE or not fit.converged:
+            print(seed, *problem[:3], f"converged: {fit.converged}, below the oracle by {gap:.2g}")
