@@ -9,6 +9,7 @@ from jaxmix.analysis.comparison.comparison import Comparison
 from jaxmix.api.compare import compare
 from jaxmix.api.fit import fit
 from jaxmix.api.fit_many import fit_many
+from jaxmix.api.load import load
 from jaxmix.api.many_result import ManyFits
 from jaxmix.api.result import Fit
 from jaxmix.exceptions import ConvergenceWarning, DataWarning
@@ -49,6 +50,7 @@ __all__ = [
     "fit",
     "fit_many",
     "gamma_poisson_logpmf",
+    "load",
     "plot",
     "poisson_lognormal_logpmf",
     "raw_moments",

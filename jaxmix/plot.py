@@ -119,7 +119,7 @@ def laws(*laws: CountLaw, names: list[str] | None = None) -> "Figure":
 
 def _unweighted(fit: Fit) -> Fit:
     """With each row as often as it stands, so that each observation is a point."""
-    return Fit(fit._fitted._replace(design=fit._fitted.design.repeated()))
+    return Fit(fit._fitted.repeated())
 
 
 def _chosen(what: str, name: str | None, choices: list[str]) -> str:

@@ -82,7 +82,7 @@ def log_pmf(family, y, log_mean, log_dispersion):
         return special.logsumexp(logs, axis=-1) + np.log(step) - factorial
     if family == "pig":
         root = np.sqrt(1 + 2 * d * mean)
-        bessel = np.log(special.kve(y - 0.5, root / d)) - 2 * mean / (1 + root)
+        bessel = _log_scaled_bessel(y - 0.5, root / d) - 2 * mean / (1 + root)
         return (
             bessel + np.log(2 / np.pi / d) / 2 + y * log_mean - (y - 0.5) * np.log(root) - factorial
         )
@@ -90,6 +90,15 @@ def log_pmf(family, y, log_mean, log_dispersion):
     shape, k = 1 / d, np.maximum(y, 1)
     ways = np.where(y > 0, -special.betaln(shape, k) - np.log(k), 0)
     return ways + y * np.log(d * mean) - (y + shape) * np.log1p(d * mean)
+
+
+def _log_scaled_bessel(order, x):
+    """log(K(x) exp(x)), by Debye's expansion (DLMF 10.41.4) where SciPy's would overflow."""
+    radius = np.hypot(order, x)
+    p = order / radius
+    terms = 1 - (3 - 5 * p**2) / (24 * radius) + (81 - 462 * p**2 + 385 * p**4) / (1152 * radius**2)
+    debye = order * np.arcsinh(order / x) - order**2 / (radius + x) + np.log(np.pi / 2 / radius) / 2
+    return np.where(order > 40, debye + np.log(terms), np.log(special.kve(order, x)))
 
 
 def log_likelihoods(problem, params):
@@ -143,12 +152,12 @@ def log_likelihoods(problem, params):
 def _laplace(of_rows, y, d, log_mean, z):
     u, identity = np.zeros((len(z), z.shape[-1], 1)), np.eye(z.shape[-1])
     for _ in range(100):
-        mean = np.exp(log_mean + (z @ u)[..., 0])
+        mean = np.exp(np.minimum(log_mean + (z @ u)[..., 0], 20))
         hessian = z.mT @ (z * (mean * (1 + d * y) / (1 + d * mean) ** 2)[..., None]) + identity
         step = np.linalg.solve(hessian, z.mT @ ((y - mean) / (1 + d * mean))[..., None] - u)
         if (shift := abs(z @ step).max()) < 1e-11:
             penalty = np.sum(u * u, axis=(1, 2)) + np.linalg.slogdet(hessian)[1]
-            return of_rows(np.log(mean)).sum(axis=-1) - penalty / 2
+            return of_rows(log_mean + (z @ u)[..., 0]).sum(axis=-1) - penalty / 2
         u += step / max(1, shift)
     return np.full(len(z), -np.inf)
 

@@ -65,23 +65,24 @@ def undetermined(fitted: Fitted) -> list[str]:
 
 
 def _undetermined(fitted: Fitted, part: str) -> Iterator[str]:
-    known, coef = fitted.estimate.parts[part].identified, coefficients(fitted, part).to_numpy()
+    digest, coef = fitted.digest, coefficients(fitted, part).to_numpy()
     labels = np.array([_label(fitted, part, name) for name in fitted.specification.names(part)])
-    aliased, infinite = known.whole.aliased, np.isinf(coef)
+    aliased, infinite = fitted.estimate.parts[part].basis.aliased, np.isinf(coef)
     if aliased.any():
         yield (
             f"Aliased: {quoted(labels[aliased])}. The rows that bear on such a column cannot tell it "
             "from the ones before it, so its coefficient is NaN."
         )
     # A dispersion or a share of extra zeros of exactly 0 is an ordinary result.
-    if not infinite.any() or (fitted.design.predictors[part].is_shared and coef[0] < 0):
+    if not infinite.any() or (fitted.specification.encoders[part].is_shared and coef[0] < 0):
         return
     message = f"The estimate of {quoted(labels[infinite])} is infinite: "
-    if known.separated.any():
-        least = int(fitted.specification.family.zeros.truncates)
-        message += (
-            f"it fits {known.separated.sum()} rows whose counts are all {least}{_levels(fitted)}."
+    if part == "mean" and digest.separated_rows:
+        levels = (
+            f" (the level {quoted(digest.separated_levels)})" if digest.separated_levels else ""
         )
+        least = int(fitted.specification.family.zeros.truncates)
+        message += f"it fits {digest.separated_rows} rows whose counts are all {least}{levels}."
     else:
         message += f"the likelihood is highest where {LIMITS[part]}."
     if (lost := np.isnan(coef) & ~aliased).any():
@@ -90,17 +91,6 @@ def _undetermined(fitted: Fitted, part: str) -> Iterator[str]:
 
 
 def _label(fitted: Fitted, part: str, name: str) -> str:
-    if part == "dispersion" and fitted.design.predictors[part].is_shared:
+    if part == "dispersion" and fitted.specification.encoders[part].is_shared:
         return part
     return name if part == "mean" else f"{part}:{name}"
-
-
-def _levels(fitted: Fitted) -> str:
-    """The levels whose rows are all separated. A reference level has no coefficient to name it."""
-    known = fitted.estimate.parts["mean"].identified
-    found = [
-        f"{name} = {level}"
-        for name, labels in fitted.source.labels.items()
-        for level in sorted(set(labels[known.separated]) - set(labels[known.informative]))
-    ]
-    return f" (the level {quoted(found)})" if found else ""

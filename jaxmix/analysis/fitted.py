@@ -1,19 +1,53 @@
 """A finished fit's pieces, which every analysis starts from."""
 
-from typing import NamedTuple
+import dataclasses
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from jaxmix.analysis.digest import Digest, LazyDigest
 from jaxmix.estimate.estimator import Estimate, estimate
+from jaxmix.formula.frames import read_columns, snapshot
+from jaxmix.formula.observed import observe
 from jaxmix.formula.specification import Source, Specification
 from jaxmix.model.design import Design
 
 
 class Fitted(NamedTuple):
     specification: Specification
-    design: Design
-    source: Source
     estimate: Estimate
+    digest: Digest | LazyDigest
+    rows: tuple[Design, Source] | None  # a file does not hold them
+
+    @classmethod
+    def of(
+        cls, specification: Specification, design: Design, source: Source, estimate: Estimate
+    ) -> Self:
+        return cls(specification, estimate, LazyDigest(design, source, estimate), (design, source))
+
+    @property
+    def design(self) -> Design:
+        return self._required_rows()[0]
+
+    @property
+    def source(self) -> Source:
+        return self._required_rows()[1]
+
+    def repeated(self) -> Self:
+        """With each row as often as its weight says."""
+        return self._replace(rows=(self.design.repeated(), self.source))
+
+    def with_rows_from(self, data: Any) -> Self:
+        """The data must be those that were fitted."""
+        design, order, positions = observe(self.specification, data)
+        if not self.was_fitted_to(design):
+            raise ValueError("`data` has other rows than those that were fitted.")
+        groups = tuple(
+            dataclasses.replace(design.groups[order.index(i)], blocks=group.factor.blocks)
+            for i, group in enumerate(self.estimate.groups)
+        )
+        source = Source(snapshot(data), positions, read_columns(data, []).iloc[positions])
+        return self if self.rows else self._replace(rows=(design._replace(groups=groups), source))
 
     def refit(self, design: Design) -> Estimate:
         """The same family and method, on another design."""
@@ -23,16 +57,16 @@ class Fitted(NamedTuple):
 
     def was_fitted_to(self, design: Design) -> bool:
         """Whether it has the fitted rows, in any order."""
-        return np.allclose(design.fingerprint(), self.design.fingerprint(), rtol=1e-9, atol=0)
+        return np.allclose(design.fingerprint(), self.digest.fingerprint, rtol=1e-9, atol=0)
 
     @property
     def nobs(self) -> int:
-        return int(self.design.weight.sum())
+        return self.digest.nobs
 
     @property
     def parameters(self) -> int:
         """How many were estimated. One that ended on a boundary counts; an aliased one does not."""
-        coefficients = sum(part.identified.whole.rank for part in self.estimate.parts.values())
+        coefficients = sum(part.basis.rank for part in self.estimate.parts.values())
         return coefficients + sum(len(group.factor.entries) for group in self.estimate.groups)
 
     @property
@@ -42,3 +76,11 @@ class Fitted(NamedTuple):
     @property
     def bic(self) -> float:
         return float(np.log(self.nobs)) * self.parameters - 2 * self.estimate.loglik
+
+    def _required_rows(self) -> tuple[Design, Source]:
+        if self.rows is None:
+            raise ValueError(
+                "This needs rows, and a saved fit holds none. Pass `data` where the call takes it, "
+                "or give the fitted data to `jm.load(path, data=data)`."
+            )
+        return self.rows

@@ -10,7 +10,6 @@ import pandas as pd
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.estimate.readout import GroupEstimate
 from jaxmix.formula.grouping import GroupEncoder
-from jaxmix.likelihood.marginal import effect_covariances
 
 NEARLY_ONE = 1 - 1e-12
 
@@ -70,15 +69,12 @@ def effects(fitted: Fitted) -> dict[str, pd.DataFrame]:
 
 
 def effect_deviations(fitted: Fitted) -> dict[str, pd.DataFrame]:
-    estimate, encoders = fitted.estimate, fitted.specification.groups
-    blocks = (
-        effect_covariances(estimate.model, fitted.design, estimate.information) if encoders else ()
-    )
+    encoders, blocks = fitted.specification.groups, fitted.digest.effect_covariances
     return {
         encoder.name: pd.DataFrame(
             np.sqrt(np.diagonal(block, axis1=1, axis2=2)), encoder.levels, encoder.effect_names
         )
-        for encoder, block in zip(encoders, map(np.asarray, blocks), strict=True)
+        for encoder, block in zip(encoders, blocks, strict=True)
     }
 
 

@@ -43,8 +43,8 @@ def coefficient_table(fitted: Fitted, part: str) -> pd.DataFrame:
 
 def dispersion(fitted: Fitted) -> float | None:
     """The dispersion, if there is one that all rows share."""
-    predictor = fitted.design.predictors.get("dispersion")
-    if predictor is None or not predictor.is_shared:
+    encoder = fitted.specification.encoders.get("dispersion")
+    if encoder is None or not encoder.is_shared:
         return None
     return math.exp(fitted.estimate.parts["dispersion"].estimate[0])
 

@@ -96,12 +96,10 @@ def is_determined(
     fitted: Fitted, predictors: Predictors, linear: dict[str, np.ndarray]
 ) -> np.ndarray:
     parts = fitted.estimate.parts
-    fixed = {
-        part: parts[part].identified.whole.determines(x.columns) for part, x in predictors.items()
-    }
+    fixed = {part: parts[part].basis.determines(x.columns) for part, x in predictors.items()}
     known = functools.reduce(operator.and_, fixed.values()) | (linear["mean"] == -np.inf)
     # Where one part makes the count certain, the others do not matter.
-    if parts["mean"].identified.separated.any():
+    if fitted.digest.separated_rows:
         known |= fixed["mean"] & (linear["mean"] < -CERTAIN)
     if "zero" in parts and np.isinf(parts["zero"].estimate).any():
         known |= fixed["zero"] & (linear["zero"] > CERTAIN)

@@ -12,7 +12,6 @@ from jaxmix.analysis.prediction import CERTAIN, Predicted, predict
 from jaxmix.exceptions import suggestion
 from jaxmix.formula.frames import read_columns
 from jaxmix.laws.quantile import quantile
-from jaxmix.likelihood.marginal import effect_covariances, effect_responses
 
 DIFFERENCE = 1e-6  # the step for the log mean's slopes in the predictors
 
@@ -34,7 +33,7 @@ def prediction_intervals(
         else:
             ends = mean * np.exp(np.array([[-z], [z]]) * _log_mean_error(fitted, predicted))
             # Wald's interval does not exist where an infinite coefficient has sent the mean to 0.
-            if fitted.estimate.parts["mean"].identified.separated.any():
+            if fitted.digest.separated_rows:
                 ends = np.where(predicted.linear["mean"] < -CERTAIN, [[0.0], [np.nan]], ends)
     lower, upper = predicted.to_given_rows(np.where(mean == 0, 0, ends))
     rows = fitted.source.labels if data is None else read_columns(data, [])
@@ -59,23 +58,17 @@ def _log_mean_error(fitted: Fitted, predicted: Predicted) -> np.ndarray:
     own_variance = np.zeros(len(log_mean))
     if rows.groups:
         # An error in the coefficients moves the fitted effects the other way.
-        shifts = estimate.parts["mean"].errors @ fitted.design.predictors["mean"].columns
-        responses = effect_responses(estimate.model, fitted.design, estimate.information, shifts.T)
-        covariances = effect_covariances(estimate.model, fitted.design, estimate.information)
+        responses, covariances = fitted.digest.effect_responses, fitted.digest.effect_covariances
         by_variance = slope(variance=predicted.variance + DIFFERENCE)
         for (codes, z), group, response, covariance in zip(
             rows.groups, estimate.groups, responses, covariances, strict=True
         ):
             seen, loadings = codes >= 0, z.T @ matrix(group)
             errors += (
-                np.einsum("re,rek->kr", loadings, np.asarray(response)[codes * seen])
-                * slopes["mean"]
-                * seen
+                np.einsum("re,rek->kr", loadings, response[codes * seen]) * slopes["mean"] * seen
             )
             errors += (
                 2 * np.einsum("ar,kae,re->kr", z, group.errors, loadings) * by_variance * ~seen
             )
-            own_variance += (
-                np.einsum("ar,rab,br->r", z, np.asarray(covariance)[codes * seen], z) * seen
-            )
+            own_variance += np.einsum("ar,rab,br->r", z, covariance[codes * seen], z) * seen
     return np.sqrt(np.sum(errors**2, axis=0) + own_variance * slopes["mean"] ** 2)

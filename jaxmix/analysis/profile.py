@@ -61,10 +61,10 @@ def _reach(fitted: Fitted, j: int, centre: float, step: float, z: float) -> floa
 
 def _loglik_with(fitted: Fitted, j: int, value: float) -> float:
     """The maximum with coefficient j held at this value, by moving its column into the offset."""
-    design, known = fitted.design, fitted.estimate.parts["mean"].identified
+    design, basis = fitted.design, fitted.estimate.parts["mean"].basis
     columns, offset = design.predictors["mean"]
     # An aliased column must go too, or it would take the place of the held one.
-    kept = (np.arange(len(columns)) != j) & ~known.whole.aliased
+    kept = (np.arange(len(columns)) != j) & ~basis.aliased
     held = Predictor(columns * kept[:, None], offset + value * columns[j])
     refit = fitted.refit(design._replace(predictors=design.predictors | {"mean": held}))
     if refit.status is not Status.CONVERGED:

@@ -34,7 +34,7 @@ def summarize(fitted: Fitted) -> Report:
 
 
 def _overview(fitted: Fitted) -> Table:
-    specification, rows = fitted.specification, np.count_nonzero(fitted.design.weight)
+    specification, rows = fitted.specification, fitted.digest.used_rows
     observations, variance = f"{fitted.nobs:,}", specification.family.variance_function
     if specification.family.zeros is not Zeros.PLAIN:
         variance += ", in the base law"
@@ -124,7 +124,7 @@ def _zeros(fitted: Fitted) -> list[str | Table]:
         return []
     event = "an extra zero" if fitted.specification.family.zeros is Zeros.INFLATED else "a zero"
     if (
-        fitted.design.predictors["zero"].is_shared
+        fitted.specification.encoders["zero"].is_shared
         and fitted.estimate.parts["zero"].estimate[0] == -np.inf
     ):
         return [f"The probability of {event} is 0, on the boundary."]

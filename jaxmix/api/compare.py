@@ -6,7 +6,6 @@ from typing import Any
 from jaxmix.analysis.comparison.comparison import Comparison
 from jaxmix.api.precision import computing
 from jaxmix.api.result import Fit
-from jaxmix.formula.observed import observe
 
 
 def compare(
@@ -21,7 +20,7 @@ def compare(
     Args:
         fits: Two or more.
         names: One for each fit. By default, its family.
-        data: If given, it must be the data that were fitted.
+        data: The data that were fitted, which only loaded fits need.
         draws: Of the bootstrap, for each pair that is not nested and each of the two as the null.
         seed: Of the simulations.
     """
@@ -39,11 +38,7 @@ def compare(
         raise ValueError(
             f"`names` must be {len(fits)} different names, none of them `data`, but got {names}."
         )
-    if data is not None and not all(
-        one.was_fitted_to(observe(one.specification, data).design) for one in fitted
-    ):
-        raise ValueError(
-            "`data` has other rows than those fitted, and a likelihood compares only on those."
-        )
+    if data is not None:
+        fitted = [one.with_rows_from(data) for one in fitted]
     with computing():
         return Comparison(dict(zip(names, fitted, strict=True)), draws, seed)

@@ -79,7 +79,7 @@ def fit(
             optimizer=optimizer,
             mesh=mesh,
         )
-    fitted = Fitted(specification, design, source, found)
+    fitted = Fitted.of(specification, design, source, found)
     for message in diagnosis.undetermined(fitted):
         warn(message, DataWarning)
     if failure := diagnosis.failure(fitted):

@@ -1,6 +1,8 @@
 """What `fit` returns."""
 
+import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -23,6 +25,7 @@ from jaxmix.analysis.summary import summarize
 from jaxmix.api.precision import computing
 from jaxmix.laws.base import CountLaw
 from jaxmix.model.regression import CountRegression
+from jaxmix.storage import files
 
 
 class Fit:
@@ -210,6 +213,11 @@ class Fit:
     def summary(self) -> Report:
         """The fit as text, which a notebook shows as tables."""
         return summarize(self._fitted)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file for `jm.load`. It has the levels and their effects, but no row of the data."""
+        with computing():
+            files.save(self._fitted, Path(path))
 
     def _if_modelled(
         self, part: str, table: Callable[[Fitted, str], pd.Series]

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import optax
 from jax.sharding import Mesh
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jaxmix.estimate import readout
 from jaxmix.estimate.batch import Batch
@@ -24,11 +24,19 @@ from jaxmix.model.families import Family
 from jaxmix.model.regression import CountRegression
 
 
+class ByRow(NamedTuple):
+    """What each row does for the mean."""
+
+    informative: Bool[np.ndarray, " rows"]
+    separated: Bool[np.ndarray, " rows"]
+    information: Float[np.ndarray, " rows"] | None  # on its log mean, if there are groups
+
+
 class Estimate(NamedTuple):
     model: CountRegression  # with NumPy leaves that are all finite
     parts: dict[str, Coefficients]
     groups: tuple[GroupEstimate, ...]
-    information: Float[np.ndarray, " rows"] | None  # on each row's log mean, if there are groups
+    by_row: ByRow | None  # a file does not hold it
     nodes: int | None  # along each axis, under quadrature
     loglik: float
     status: Status
@@ -101,7 +109,7 @@ def estimate(
         model,
         parts,
         groups,
-        information,
+        ByRow(identified["mean"].informative, identified["mean"].separated, information),
         nodes,
         loglik,
         Status(int(found.status)),

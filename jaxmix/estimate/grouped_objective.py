@@ -122,8 +122,8 @@ def _loss(
 ) -> tuple[Array, Posterior]:
     """All sets share the table of nodes. Each has its own start, and its own span of that table."""
     start, span = own
-    rule = nodes and Rule(*nodes, *span)
-    loglik, posterior = marginal.integrate(coordinates.model(params), design, start, rule or None)
+    rule = Rule(*nodes, *span) if nodes else None
+    loglik, posterior = marginal.integrate(coordinates.model(params), design, start, rule)
     return -loglik, posterior
 
 

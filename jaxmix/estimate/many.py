@@ -137,11 +137,12 @@ class ManyEstimator:
         weight = np.where(np.isnan(count), 0, self.design.weight)
         design = self.design._replace(count=np.nan_to_num(count), weight=weight)
         alone = estimate(self.family, design, by_quadrature=self.by_quadrature)
+        assert alone.by_row is not None
         mean = alone.parts["mean"]
         found.coef[i], found.se[i] = mean.estimate, np.sqrt(np.diagonal(mean.covariance))
         found.loglik[i], found.status[i] = alone.loglik, alone.status
         found.informative[i], found.residual_df[i] = self._degrees_of_freedom(
-            mean.identified.informative
+            alone.by_row.informative
         )
         if spread := alone.parts.get("dispersion"):
             found.dispersion[i], found.root_variance[i] = (

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxmix.estimate.basis import Basis
 from jaxmix.estimate.identify import Identified
 from jaxmix.estimate.loop import Point
 from jaxmix.model.design import Predictor
@@ -22,7 +23,7 @@ class Coefficients(NamedTuple):
     estimate: Float[np.ndarray, " columns"]  # ±inf on a boundary, and NaN if the data cannot tell
     covariance: Float[np.ndarray, "columns columns"]  # from the joint information
     errors: Float[np.ndarray, "errors columns"]  # see `independent_errors`
-    identified: Identified
+    basis: Basis  # of the rows that bear on them
     root_variance: float  # for a shared part at 0, the variance of its square root
 
 
@@ -101,7 +102,7 @@ def coefficients(
         estimate,
         np.where(is_finite[:, None] & is_finite, covariance, np.nan),
         errors,
-        known,
+        known.whole,
         root_variance,
     )
 

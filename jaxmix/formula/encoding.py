@@ -10,8 +10,10 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.types import Factor
 
 from jaxmix.exceptions import quoted
-from jaxmix.formula.frames import row_name
-from jaxmix.formula.terms import FUNCTIONS, Terms, alone, needed_columns
+from jaxmix.formula.ambiguity import row_name
+from jaxmix.formula.limits import MAX_COLUMNS, check_size
+from jaxmix.formula.terms import Terms, alone, check_stand_ins, needed_columns
+from jaxmix.formula.vocabulary import FUNCTIONS, python_name, unknown_part
 from jaxmix.model.design import MAX_OBSERVATIONS, Predictor
 from jaxmix.threads import by_rows
 
@@ -22,10 +24,13 @@ class Encoder(NamedTuple):
     fixed: ModelSpec
     offsets: tuple[ModelSpec, ...]
     is_mean: bool
+    names: list[str]  # of its columns
+    across_rows: str | None = None  # an expression whose value in one row depends on the others
 
     @property
-    def names(self) -> list[str]:
-        return list(self.fixed.column_names)
+    def is_shared(self) -> bool:
+        """Whether one value serves all the rows."""
+        return not self.is_mean and not self.offsets and self.fixed.formula == ["1"]
 
     @property
     def factors(self) -> list[Factor]:
@@ -33,21 +38,43 @@ class Encoder(NamedTuple):
         return [factor for spec in specs for term in spec.formula for factor in term.factors]
 
     def label_columns(self, available: list[str]) -> list[str]:
-        return needed_columns(self.fixed.factor_contrasts, available)
+        return needed_columns(
+            (f for f in self.factors if f.expr in fitted_levels(self.fixed)), available
+        )
 
     def encode(self, frame: pd.DataFrame) -> Predictor:
-        return _encode(self, frame)[1]
+        if self.across_rows:
+            raise ValueError(
+                f"`{self.across_rows}` depends on the other rows, so on new data it would mean "
+                "something else. Compute that column before the fit, or use `center` or `scale`."
+            )
+        again, predictor = _encode(self, frame)
+        if again.names != self.names:
+            raise ValueError(
+                f"These data give the columns {quoted(again.names)}, not those fitted."
+            )
+        return predictor
 
 
 def learn(
-    terms: Terms, frame: pd.DataFrame, weight: np.ndarray, *, is_mean: bool
+    terms: Terms, frame: pd.DataFrame, weight: np.ndarray, *, is_mean: bool, most: int = MAX_COLUMNS
+) -> tuple[Encoder, Predictor]:
+    check_size(terms.fixed, frame, most)
+    encoder, predictor = _learn(terms, frame, weight, is_mean)
+    return encoder._replace(across_rows=_find_across_rows(encoder, predictor, frame)), predictor
+
+
+def _learn(
+    terms: Terms, frame: pd.DataFrame, weight: np.ndarray, is_mean: bool
 ) -> tuple[Encoder, Predictor]:
     offsets = tuple(_blank_spec(alone(factor)) for factor in terms.offsets)
-    blank = Encoder(_blank_spec(terms.fixed), offsets, is_mean)
+    blank = Encoder(_blank_spec(terms.fixed), offsets, is_mean, [])
     encoder, predictor = _encode(blank, frame)
     has_state = any(
         any(spec.transform_state.values()) for spec in (encoder.fixed, *encoder.offsets)
     )
+    if has_state:
+        check_stand_ins(encoder.factors, list(frame))
     if not has_state or (weight == 1).all():
         return encoder, predictor
     # A centre, a scale or a knot must be that of the repeated rows.
@@ -57,8 +84,23 @@ def learn(
             "of the formula's transforms. Compute those columns before the fit."
         )
     repeated = frame.iloc[np.repeat(np.arange(len(frame)), weight.astype(int))]
-    encoder, _ = learn(terms, repeated, np.ones(1), is_mean=is_mean)
+    encoder, _ = _learn(terms, repeated, np.ones(1), is_mean)
     return encoder, encoder.encode(frame)
+
+
+def _find_across_rows(encoder: Encoder, predictor: Predictor, frame: pd.DataFrame) -> str | None:
+    """Such as `x - x.mean()`: the first unknown expression, if a few rows alone get other values."""
+    expressions = (f.expr for f in encoder.factors if f.eval_method is Factor.EvalMethod.PYTHON)
+    suspect = next((x for x in expressions if unknown_part(x, list(frame))), None)
+    for rows in ([0], [-1], np.arange(len(frame))[::-2][:1000]) if suspect else ():
+        try:
+            found = encoder.encode(frame.iloc[rows])
+        except ValueError:
+            return suspect
+        pairs = zip(found, predictor, strict=True)
+        if not all(np.allclose(a, b[..., rows], rtol=1e-9, atol=1e-12) for a, b in pairs):
+            return suspect
+    return None
 
 
 def evaluate_number(factor: Factor, frame: pd.DataFrame) -> np.ndarray:
@@ -66,13 +108,25 @@ def evaluate_number(factor: Factor, frame: pd.DataFrame) -> np.ndarray:
     return _one_number(*_materialize(_blank_spec(alone(factor)), frame))
 
 
+def fitted_levels(spec: ModelSpec) -> dict[str, list]:
+    """Those of each factor that has any."""
+    states = spec.encoder_state.items()
+    return {name: state["categories"] for name, (_, state) in states if "categories" in state}
+
+
+def restored_spec(formula: SimpleFormula, state: dict, levels: dict[str, list]) -> ModelSpec:
+    """A spec that has learnt these states of its transforms, and these levels."""
+    kind = Factor.Kind.CATEGORICAL
+    encodings = {name: (kind, {"categories": own}) for name, own in levels.items()}
+    return _blank_spec(formula).update(transform_state=state, encoder_state=encodings)
+
+
 def _blank_spec(formula: SimpleFormula) -> ModelSpec:
     return ModelSpec(formula=formula, na_action="ignore", output="pandas")
 
 
 def _encode(encoder: Encoder, frame: pd.DataFrame) -> tuple[Encoder, Predictor]:
-    is_shared = not encoder.is_mean and not encoder.offsets and encoder.fixed.formula == ["1"]
-    frame = pd.DataFrame(index=[0]) if is_shared else frame
+    frame = pd.DataFrame(index=[0]) if encoder.is_shared else frame
     spec, columns = _materialize(encoder.fixed, frame)
     if not all(by_rows(lambda at: np.isfinite(columns[:, at]).all(), len(frame))):
         for name, column in zip(spec.column_names, columns, strict=True):
@@ -86,7 +140,8 @@ def _encode(encoder: Encoder, frame: pd.DataFrame) -> tuple[Encoder, Predictor]:
         _require(valid, f"The offset `{offset_spec.formula}`", value, frame)
         offset_specs.append(offset_spec)
         total += value
-    return Encoder(spec, tuple(offset_specs), encoder.is_mean), Predictor(columns, total)
+    learnt = Encoder(spec, tuple(offset_specs), encoder.is_mean, list(spec.column_names))
+    return learnt, Predictor(columns, total)
 
 
 def _materialize(spec: ModelSpec, frame: pd.DataFrame) -> tuple[ModelSpec, np.ndarray]:
@@ -109,13 +164,16 @@ def _materialize(spec: ModelSpec, frame: pd.DataFrame) -> tuple[ModelSpec, np.nd
 
 
 def _for_formulaic(spec: ModelSpec, frame: pd.DataFrame) -> pd.DataFrame:
-    """Just the columns that it needs. Integers would wrap in a product, so only labels stay so."""
+    """Just the columns that it needs, with numbers as floats: integers would wrap in a product."""
     factors = [factor for term in spec.formula for factor in term.factors]
-    labels = needed_columns((f for f in factors if f.expr.startswith("C(")), list(frame))
-    columns = {name: frame[name].array for name in needed_columns(factors, list(frame))}
-    for name, column in columns.items():
-        if column.dtype.kind == "i" and name not in labels:
-            columns[name] = column.astype(float)
+    as_given = (f for f in factors if f.expr.startswith("C(") or {*"&|~"} & {*f.expr})
+    exact, columns = needed_columns(as_given, list(frame)), {}
+    for name in needed_columns(factors, list(frame)):
+        column = frame[name].array
+        is_converted = column.dtype.kind in "biuf" and name not in exact
+        columns[name] = columns[python_name(name)] = (
+            column.astype(float, copy=False) if is_converted else column
+        )
     return pd.DataFrame(columns, index=pd.RangeIndex(len(frame)), copy=False)
 
 
@@ -135,12 +193,12 @@ def _require(valid: np.ndarray, subject: str, values: np.ndarray, frame: pd.Data
 
 
 def _unseen_levels(spec: ModelSpec, table: pd.DataFrame, warning: Warning) -> str:
-    for factor, contrasts in spec.factor_contrasts.items() if spec.structure else ():
-        seen = list(contrasts.levels)
-        for name in needed_columns([factor], list(table)):
-            if unseen := [level for level in table[name].unique() if level not in seen]:
+    for factor in (factor for term in spec.formula for factor in term.factors):
+        seen = fitted_levels(spec).get(factor.expr)
+        for name in needed_columns([factor], list(table)) if seen else ():
+            if unseen := [level for level in table[name].unique() if level not in (seen or ())]:
                 return (
                     f"`{factor}` has the level {quoted(unseen)}, which the fit has no coefficient "
-                    f"for. Its levels were {quoted(seen)}."
+                    f"for. Its levels were {quoted(seen or ())}."
                 )
     return f"`{spec.formula}` meets a level that is not among its `levels=`. {warning}"

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxmix.exceptions import suggestion
+from jaxmix.formula.ambiguity import stray_cell
 
 
 def column_names(data: Any) -> list[str]:
@@ -41,7 +42,11 @@ def read_columns(data: Any, names: Iterable[str]) -> pd.DataFrame:
         if available.count(name) > 1:
             raise ValueError(f"The data have several columns named `{name}`. Rename all but one.")
     if isinstance(data, pd.DataFrame):
-        return data[names]
+        frame = data[names]
+        encoded = {name: x for name, x in frame.items() if _is_dictionary(x.dtype)}
+        return frame.assign(
+            **{name: x.array.__arrow_array__().to_pandas().array for name, x in encoded.items()}
+        )
     if isinstance(data, Mapping):
         return _from_mapping(data, names)
     table = nw.from_native(data, eager_only=True)
@@ -56,19 +61,28 @@ def with_plain_dtypes(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def holds_labels(column: pd.Series) -> bool:
-    return column.dtype.kind not in "bif"
+    return column.dtype.kind not in "biuf"
 
 
 def like_fitted(frame: pd.DataFrame, held_labels: Mapping[str, bool]) -> pd.DataFrame:
     """New rows, with labels wherever the fitted rows had them: formulaic would take numbers as such."""
     for name, column in frame.items():
         if holds_labels(column) and not held_labels[name]:
-            raise ValueError(f"Column `{name}` held numbers in the fit, but holds labels here.")
+            raise ValueError(
+                f"Column `{name}` held numbers in the fit, but holds labels here{stray_cell(column)}."
+            )
     return frame.astype({name: "category" for name in frame if held_labels[name]})
 
 
-def row_name(frame: pd.DataFrame, position: int) -> str:
-    return f"row {frame.index[[position]].tolist()[0]!r}"
+def as_labels(values: pd.Series) -> pd.Series:
+    """Whole floats as integers: one missing value makes pandas read `1` as `1.0`."""
+    if values.dtype.kind != "f":
+        return values
+    if values.dtype == np.float32:  # through text, so that 0.1 is 0.1
+        codes, levels = pd.factorize(values.to_numpy(), use_na_sentinel=False)
+        values = pd.Series(levels.astype(str).astype(float)[codes], values.index)
+    is_whole = (values == values.round()) & (values.abs() < 2**63)
+    return values.astype(np.int64) if is_whole.all() else values
 
 
 def _from_mapping(data: Mapping, names: list[str]) -> pd.DataFrame:
@@ -87,11 +101,20 @@ def _from_series(series: nw.Series) -> Any:
     if series.dtype.is_integer() and series.null_count():
         # NumPy would make floats of them, and so merge large identifiers.
         return pd.array(series.to_list())
-    if series.dtype == nw.Enum:
-        return pd.Categorical(series.to_list(), series.cat.get_categories().to_list())
-    return (
-        series.cast(nw.String).to_numpy() if series.dtype == nw.Categorical else series.to_numpy()
-    )
+    if isinstance(series.dtype, nw.Enum):
+        return pd.Categorical(series.to_list(), series.dtype.categories)
+    if series.implementation.is_pyarrow() and _is_dictionary(series.to_native().type):
+        return series.to_native().to_pandas().array
+    if series.dtype == nw.Categorical:  # Polars' has no order of its own
+        return pd.Categorical(series.cast(nw.String).to_numpy())
+    if getattr(series.dtype, "time_zone", None):
+        return pd.array(series.to_list())  # NumPy would drop the zone
+    return series.to_numpy()
+
+
+def _is_dictionary(dtype: Any) -> bool:
+    """Arrow's categorical, told without importing Arrow."""
+    return str(dtype).startswith("dictionary")
 
 
 def _plain(name: str, column: pd.Series) -> Any:
@@ -99,12 +122,21 @@ def _plain(name: str, column: pd.Series) -> Any:
         return column.array.remove_unused_categories()
     kind = pd.api.types.infer_dtype(column)
     if kind in ("floating", "mixed-integer-float", "decimal", "empty"):
-        return column.to_numpy(np.float64)
-    if kind in ("integer", "boolean"):
-        return column.to_numpy(np.int64 if kind == "integer" else bool)
+        return column.to_numpy(
+            np.float32 if getattr(column.dtype, "itemsize", 8) == 4 else np.float64
+        )
+    if kind == "boolean":
+        return column.to_numpy(bool)
+    if kind == "integer":
+        if column.dtype.kind == "u":
+            return column.to_numpy(np.uint64)
+        would_wrap = column.dtype == object and len(column) and abs(column).max() >= 2**63
+        return column.to_numpy(float if would_wrap else np.int64)
     if kind == "string":
         return column.astype("str").array
+    if kind.startswith("date"):
+        return pd.Categorical(pd.DatetimeIndex(column.to_list()))
     raise ValueError(
-        f"Column `{name}` holds {kind} values, which are neither all numbers nor all labels. "
-        "Convert it to numbers, strings or a categorical."
+        f"Column `{name}` holds {kind} values, which are neither all numbers nor all labels"
+        f"{stray_cell(column)}. Convert it to numbers, strings or a categorical."
     )

@@ -9,7 +9,10 @@ from jaxtyping import Float, Int
 
 from jaxmix.estimate.identify import determines_covariance
 from jaxmix.exceptions import quoted
+from jaxmix.formula.ambiguity import check_labels
 from jaxmix.formula.encoding import Encoder, learn
+from jaxmix.formula.frames import as_labels
+from jaxmix.formula.limits import MAX_EFFECTS
 from jaxmix.formula.terms import GroupTerm, Terms
 from jaxmix.model.groups import Grouping
 
@@ -83,8 +86,13 @@ def arrange(groups: list[Named]) -> list[Named]:
 def _learn(
     terms: list[GroupTerm], labels: pd.DataFrame, frame: pd.DataFrame, weight: np.ndarray
 ) -> Named:
-    learnt = [learn(Terms(term.effects), frame, weight, is_mean=True) for term in terms]
+    learnt = [
+        learn(Terms(term.effects), frame, weight, is_mean=True, most=MAX_EFFECTS) for term in terms
+    ]
     codes, levels = _factorize(labels, terms[0].by)
+    for name in terms[0].by:
+        if labels[name].dtype != "category" and levels.unique(name).dtype.kind in "OU":
+            check_labels(name, levels.unique(name).tolist())
     encoder = GroupEncoder(terms[0].by, levels, tuple(one for one, _ in learnt))
     if len(levels) < 2:
         raise ValueError(
@@ -122,7 +130,7 @@ def _factorize(frame: pd.DataFrame, by: tuple[str, ...]) -> tuple[np.ndarray, pd
 
 def _plain_index(labels: pd.Index, name: str) -> pd.Index:
     """In a dtype that does not depend on the kind of table that they came in."""
-    index = pd.Index(np.asarray(labels), name=name).infer_objects()
+    index = pd.Index(as_labels(pd.Series(np.asarray(labels)).infer_objects()), name=name)
     return pd.to_datetime(index) if index.inferred_type == "date" else index
 
 

@@ -10,7 +10,8 @@ import scipy.sparse
 from jaxtyping import Bool, Float, Int
 
 from jaxmix.exceptions import quoted
-from jaxmix.formula.frames import read_columns, row_name
+from jaxmix.formula.ambiguity import row_name
+from jaxmix.formula.frames import read_columns
 
 Reader = Callable[[slice], np.ndarray]  # some columns, in every row
 

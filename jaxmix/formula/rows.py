@@ -5,8 +5,9 @@ import pandas as pd
 from formulaic.parser.types import Factor
 
 from jaxmix.exceptions import DataWarning, warn
+from jaxmix.formula.ambiguity import check_no_total, row_name
 from jaxmix.formula.encoding import evaluate_number
-from jaxmix.formula.frames import row_name, with_plain_dtypes
+from jaxmix.formula.frames import with_plain_dtypes
 from jaxmix.model.design import Predictor
 from jaxmix.model.families import Family, Zeros
 
@@ -23,6 +24,7 @@ def check_truncation(
 
 def check_counts(response: Factor, count: np.ndarray, family: Family, frame: pd.DataFrame) -> None:
     check_truncation(response, count, family, frame)
+    check_no_total(str(response), count, frame)
     if not count.any():
         raise ValueError(
             f"`{response}` is 0 in every row, so its mean is 0 and there is nothing to fit."

@@ -1,5 +1,6 @@
 """A whole model's formulas, read against the data."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +11,7 @@ from jaxtyping import Bool, Int
 
 from jaxmix.exceptions import DataWarning, warn
 from jaxmix.formula import rows
+from jaxmix.formula.ambiguity import check_predictor
 from jaxmix.formula.encoding import Encoder, learn
 from jaxmix.formula.frames import (
     column_names,
@@ -118,6 +120,12 @@ def specify(
     given = read_columns(
         data, others + columns + [name for term in terms.groups for name in term.by]
     )
+    factors = [response, *(factor for side in sides.values() for factor in side.factors)]
+    unmarked = (
+        f for f in factors if not f.expr.startswith("C(") and not re.search("[=!]=|isin", f.expr)
+    )
+    for name in dict.fromkeys(others + needed_columns(unmarked, available)):
+        check_predictor(given[name])
     complete = rows.complete_rows(given)
     kept, weight = rows.weighted_rows(complete, freq_weights)
     frame = with_plain_dtypes(kept[list(dict.fromkeys(others + columns))])

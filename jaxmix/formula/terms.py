@@ -3,21 +3,21 @@
 import ast
 import builtins
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
 from formulaic import Formula, SimpleFormula, StructuredFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import Factor, Term
 from formulaic.transforms import TRANSFORMS
-from formulaic.utils.code import sanitize_variable_names
 
 from jaxmix.formula.bars import PLACEHOLDER, Bar, cut_bars
+from jaxmix.formula.vocabulary import FUNCTIONS, parse_expression, python_name
 
-# Functions that R's formulas know and formulaic's do not.
-FUNCTIONS = {name: getattr(np, name) for name in ("sqrt", "log1p", "expm1", "sin", "cos")}
+# Quoted text, or a run of anything but spaces and operators.
+WORD = re.compile(r"""`[^`]*`|'[^']*'|"[^"]*"|[^][\s+*/:~(){}|,=<>^%!&`'"-]+""")
 
 
 class GroupTerm(NamedTuple):
@@ -86,8 +86,21 @@ def needed_columns(factors: Iterable[Factor], available: list[str]) -> list[str]
             names.append(factor.expr)
         elif factor.eval_method is Factor.EvalMethod.PYTHON:
             known = {*TRANSFORMS, *FUNCTIONS, *dir(builtins)}.difference(available)
-            names += [name for name in _names_in(factor.expr) if name not in known]
+            spelt = {python_name(name): name for name in available}
+            names += [spelt.get(name, name) for name in _names_in(factor.expr) if name not in known]
     return list(dict.fromkeys(names))
+
+
+def check_stand_ins(factors: list[Factor], available: list[str]) -> None:
+    """formulaic files what a transform learns under `a_b` for `a b`, and loses it if that is taken."""
+    stand_ins = Counter(re.sub(r"\W", "_", name) for name in needed_columns(factors, available))
+    for factor in (f for f in factors if f.eval_method is Factor.EvalMethod.PYTHON):
+        for name, uses in Counter(re.findall("`(.*?)`", factor.expr)).items():
+            if not name.isidentifier() and max(uses, stand_ins[re.sub(r"\W", "_", name)]) > 1:
+                raise ValueError(
+                    f"In `{factor}`, the name `{name}` cannot be told from another use of it, or from "
+                    "one that differs only in punctuation. Rename it with letters, digits and `_`."
+                )
 
 
 def _parse(formula: str, available: list[str]) -> tuple[Formula, dict[str, Bar]]:
@@ -95,15 +108,24 @@ def _parse(formula: str, available: list[str]) -> tuple[Formula, dict[str, Bar]]
         raise TypeError(
             f"A formula must be a string, such as 'y ~ x', not {type(formula).__name__}."
         )
+    # Neither Python nor formulaic reads a name with a dot or a combining mark as one.
+    odd = {
+        name for name in available if re.search(r"\W", name) and not re.fullmatch(r"[\d.]*", name)
+    }
     try:
-        plain, bars = cut_bars(formula)
-        return Formula.from_spec(
-            plain, context={"__formulaic_variables_available__": available}
-        ), bars
+        plain, bars = cut_bars(WORD.sub(lambda m: f"`{m[0]}`" if m[0] in odd else m[0], formula))
+        # `.` stands for the columns that are not groups.
+        groups = {name.strip("`") for bar in bars.values() for name in WORD.findall(bar.groups)}
+        context = {"__formulaic_variables_available__": [x for x in available if x not in groups]}
+        return Formula.from_spec(plain, context=context), bars
     except (FormulaicError, SyntaxError) as error:
         # The later lines are the formula again, in a terminal's colours.
         reason = re.sub(PLACEHOLDER.format(r"\d+"), "(… | …)", str(error).splitlines()[0])
-        raise ValueError(f"Cannot read the formula `{formula}`: {reason}") from None
+        bare = [
+            x for x in available if " " in x.strip() and x in formula and f"`{x}`" not in formula
+        ]
+        hint = f" Put the name `{bare[0]}` in backticks." if bare else ""
+        raise ValueError(f"Cannot read the formula `{formula}`: {reason}{hint}") from None
 
 
 def _sort_terms(side: SimpleFormula, bars: dict[str, Bar], formula: str) -> Terms:
@@ -160,8 +182,8 @@ def _is_offset(factor: Factor) -> bool:
 
 
 def _names_in(expression: str) -> list[str]:
-    aliases: dict[str, str] = {}
-    nodes = list(ast.walk(ast.parse(sanitize_variable_names(expression, {}, aliases), mode="eval")))
+    tree, aliases = parse_expression(expression)
+    nodes = list(ast.walk(tree))
     calls = [node for node in nodes if isinstance(node, ast.Call)]
     called = [call.func for call in calls]
     names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]

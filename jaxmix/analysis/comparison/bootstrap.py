@@ -19,7 +19,7 @@ def simulated_gains(
     null: Fitted, other: Fitted, draws: int, rng: np.random.Generator
 ) -> np.ndarray:
     """By how much `other` beats `null` on data from `null`, in the draws where both refits converge."""
-    null, other = (fit._replace(design=fit.design.repeated()) for fit in (null, other))
+    null, other = null.repeated(), other.repeated()
     predicted = predict(null, None, "new")
     batches = math.ceil(draws / max(BATCH_ROWS // len(null.design.count), 1))
     refitters = [

@@ -138,8 +138,11 @@ def _under_one_method(fits: dict[str, Fitted]) -> tuple[dict[str, Fitted], str |
         can_integrate(fit.design.groups) for fit in grouped.values()
     )
     refitted = {
-        name: fit._replace(
-            estimate=estimate(fit.specification.family, fit.design, by_quadrature=by_quadrature)
+        name: Fitted.of(
+            fit.specification,
+            fit.design,
+            fit.source,
+            estimate(fit.specification.family, fit.design, by_quadrature=by_quadrature),
         )
         for name, fit in grouped.items()
         if bool(fit.estimate.nodes) != by_quadrature

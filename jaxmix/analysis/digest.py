@@ -1,0 +1,62 @@
+"""The little that summaries and predictions need to know of the fitted rows."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from jaxmix.estimate.estimator import Estimate
+from jaxmix.formula.specification import Source
+from jaxmix.likelihood.marginal import effect_covariances, effect_responses
+from jaxmix.model.design import Design
+
+ByLevel = tuple[Float[np.ndarray, "levels effects _"], ...]  # one array for each grouping
+
+
+class Digest(NamedTuple):
+    """As a file holds it."""
+
+    nobs: int
+    used_rows: int  # fewer than the observations, under weights
+    fingerprint: Float[np.ndarray, " sums"]
+    separated_rows: int  # those that an infinite coefficient fits
+    separated_levels: list[str]  # a reference level has no coefficient to name it
+    effect_covariances: ByLevel
+    effect_responses: ByLevel  # to each of the estimate's independent errors
+
+
+class LazyDigest:
+    """The same attributes, each found from the rows when it is first wanted."""
+
+    def __init__(self, design: Design, source: Source, estimate: Estimate) -> None:
+        assert estimate.by_row is not None
+        self._design, self._labels, self._estimate = design, source.labels, estimate
+        self._informative, self._separated, information = estimate.by_row
+        self._posterior = estimate.model, design, information
+        self.nobs, self.used_rows = int(design.weight.sum()), int(np.count_nonzero(design.weight))
+        self.separated_rows = int(np.count_nonzero(self._separated))
+
+    @functools.cached_property
+    def fingerprint(self) -> np.ndarray:
+        return self._design.fingerprint()
+
+    @functools.cached_property
+    def separated_levels(self) -> list[str]:
+        return [
+            f"{name} = {level}"
+            for name, labels in self._labels.items()
+            for level in sorted(set(labels[self._separated]) - set(labels[self._informative]))
+        ]
+
+    @functools.cached_property
+    def effect_covariances(self) -> ByLevel:
+        return jax.device_get(effect_covariances(*self._posterior)) if self._design.groups else ()
+
+    @functools.cached_property
+    def effect_responses(self) -> ByLevel:
+        if not self._design.groups:
+            return ()
+        shifts = self._estimate.parts["mean"].errors @ self._design.predictors["mean"].columns
+        return jax.device_get(effect_responses(*self._posterior, shifts.T))

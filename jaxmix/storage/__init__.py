@@ -1,0 +1,1 @@
+"""Fits in files: one archive of JSON and arrays, from which no code is ever run."""
