@@ -28,6 +28,8 @@ STRUCTURES = [
     ({}, " + (1 + x | g)"),
 ]
 STARTS, TOLERANCE = 12, 1e-4
+# The oracle's formulas lose digits outside these.
+BOUNDS = np.array([(-25, 25)] * 3 + [(-9, 7)] * 2 + [(-25, 25)] * 2 + [(-4, 4)] * 3)
 GRID, ROW_GRID = np.linspace(-7, 7, 141), np.linspace(-16, 8, 81)
 
 
@@ -116,7 +118,8 @@ def log_likelihoods(problem, params):
             return np.logaddexp(base, np.where(y == 0, logit, -np.inf)) + special.log_expit(-logit)
         if "hurdle" in options or "truncated" in options:
             positive = -np.expm1(log_pmf(family, 0 * y, log_mean, log_dispersion))
-            base = base - np.log(np.maximum(positive, 1e-7))  # below that it is mostly rounding
+            # For two of the laws, a smaller value would be mostly rounding.
+            base = base - np.log(np.maximum(positive, 1e-7 * (family in ("pln", "pig"))))
         if "hurdle" in options:
             return np.where(y == 0, logit, base) + special.log_expit(-logit)
         return base
@@ -162,6 +165,28 @@ def _laplace(of_rows, y, d, log_mean, z):
     return np.full(len(z), -np.inf)
 
 
+def as_params(fit):
+    """The estimate as the oracle takes it, or None if it is outside the oracle's bounds."""
+    params = np.zeros(10)
+    params[:3] = fit.coef
+    if fit.dispersion_coef is not None:
+        params[3:5] = (
+            np.cumsum(fit.dispersion_coef.tolist())
+            if np.isfinite(fit.dispersion_coef).all()
+            else np.nan
+        )
+    elif fit.dispersion is not None:
+        params[3] = np.log(fit.dispersion) if fit.dispersion else np.nan
+    if fit.zero_coef is not None:
+        params[5 : 5 + len(fit.zero_coef)] = fit.zero_coef
+    sd = [sd for name in sorted(fit.group_sd) for sd in fit.group_sd[name]]
+    params[7 : 7 + len(sd)] = sd
+    if len(sd) > len(fit.group_sd):
+        r = np.nan_to_num(fit.group_corr["g"].iloc[0, 1])
+        params[8:] = sd[1] * np.sqrt(1 - r * r), sd[1] * r
+    return params if ((BOUNDS[:, 0] < params) & (params < BOUNDS[:, 1])).all() else None
+
+
 def highest_maximum(problem):
     family, options, groups, data = problem
     zero = options.get("zero_inflation") or options.get("hurdle")
@@ -176,8 +201,6 @@ def highest_maximum(problem):
         zero and zero != "~ 1",
     ]
     used = np.flatnonzero([*map(bool, used), bool(groups), extra > 0, extra > 1])
-    # The formulas above lose digits outside these bounds.
-    bounds = np.array([(-25, 25)] * 3 + [(-9, 7)] * 2 + [(-25, 25)] * 2 + [(-4, 4)] * 3)[used]
     shifts = 1e-6 * np.vstack([np.zeros(len(used)), np.eye(len(used))])
 
     def loss(free):
@@ -185,22 +208,31 @@ def highest_maximum(problem):
         is_finite = np.isfinite(values).all()
         return (values[0], (values[1:] - values[0]) / 1e-6) if is_finite else (1e10, 0 * free)
 
+    def descend(start):
+        return optimize.minimize(
+            loss, start, jac=True, bounds=BOUNDS[used], tol=1e-11, method="SLSQP"
+        )
+
     rng, centre = np.random.default_rng(0), np.zeros(10)
     centre[0] = np.log(data["y"].mean())
     spread = np.array([0.3, 0.3, 0.3, 2.5, 2.5, 2, 2, 0.8, 0.8, 0.5])
     starts = (centre + spread * rng.normal(size=(STARTS, 10)))[:, used]
     with np.errstate(all="ignore"):
-        return -min(optimize.minimize(loss, x, jac=True, bounds=bounds).fun for x in starts)
+        return -min(descend(x).fun for x in starts)
+
+
+def faults(problem):
+    """What is wrong with jaxmix's fit, if it claims to have converged."""
+    fit, found = problem.fit(), []
+    if fit.converged and (gap := highest_maximum(problem) - fit.loglik) > TOLERANCE:
+        found.append(f"the oracle is higher by {gap:.2g}")
+    if (params := as_params(fit)) is not None:
+        error = log_likelihoods(problem, params[None])[0] - fit.loglik
+        found += [f"the log-likelihood is off by {error:.2g}"] * bool(abs(error) > TOLERANCE)
+    return found
 
 
 if __name__ == "__main__":
     for seed in range(*map(int, sys.argv[1:])):
-        problem = draw(seed)
-        try:
-            fit = problem.fit()
-        except ValueError as error:
-            print(seed, *problem[:3], "refused:", error)
-            continue
-        gap = highest_maximum(problem) - fit.loglik
-        if gap > TOLERANCE or not fit.converged:
-            print(seed, *problem[:3], f"converged: {fit.converged}, below the oracle by {gap:.2g}")
+        for fault in faults(draw(seed)):
+            print(seed, *draw(seed)[:3], fault)

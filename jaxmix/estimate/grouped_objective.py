@@ -25,12 +25,13 @@ from jaxmix.numerics.subsets import select
 
 SHORT_STEP = 1e-4  # the exact Hessian serves this far from where it was taken
 LONG_STEP = 0.15  # after a longer step the Hessian is estimated afresh, and otherwise only updated
+POOR = 20.0  # a point's log-likelihood is this far below the best yet
 
 
 class GroupedObjective:
     """The gradient is exact, and the Hessian an estimate, at a fraction of the exact one's cost.
 
-    Each call starts from the last one's group effects and Hessians. `nodes` is the number along each
+    Each call starts from earlier ones' group effects and Hessians. `nodes` is the number along each
     axis under quadrature, or 0 for Laplace's method.
     """
 
@@ -41,6 +42,7 @@ class GroupedObjective:
         self._mean, self._is_exact = batch.coordinates.places.coef["mean"], False
         effects = tuple(np.zeros((sets, *grouping.shape)) for grouping in batch.design.groups)
         self._effects = jax.device_put(effects, split_along(batch.mesh, 0))
+        self._lowest = np.full(sets, np.inf)
         self._padding = np.tile(np.diag(float(batch.nobs) * self._is_held), (sets, 1, 1))
         # Where each set's Hessian was last found, the gradient there, and that Hessian.
         self._last = np.full((sets, size), np.inf), np.zeros((sets, size)), self._padding
@@ -70,7 +72,17 @@ class GroupedObjective:
 
     def expand(self, params: Params, chosen: Chosen) -> Quadratic:
         *found, posterior = self._evaluate(params, chosen, self.nodes)
-        (value, gradient), self._effects = jax.device_get(found), posterior.effects
+        value, gradient = jax.device_get(found)
+        # The effects of a poor trial point could be far enough out to overflow at a good one.
+        is_good = chosen & (value < self._lowest + POOR)
+        self._lowest = np.where(is_good, np.minimum(value, self._lowest), self._lowest)
+        self._effects = (
+            posterior.effects
+            if (is_good == chosen).all()
+            else jax.device_put(
+                select(is_good, posterior.effects, self._effects), split_along(self.batch.mesh, 0)
+            )
+        )
         is_finite = chosen & np.isfinite(value[:, None] + gradient).all(axis=1)
         last_params, last_gradient, hessian = self._last
         step = params - last_params

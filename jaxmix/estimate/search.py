@@ -17,8 +17,8 @@ NEAR, FAR, FAR_SD = 1e-4, 2.5, 1.0
 # Coefficients of the zeros or the dispersion with a larger standard error than this can have several
 # maxima. So many of them are each tried from both sides.
 VAGUE, MOST_VAGUE = 0.5, 4
-# With groups a restart is costly, and not made for a root this many standard errors from 0.
-CLEAR = 10.0
+# With groups a restart is costly, and not made for a root or an SD this many standard errors from 0.
+CLEAR, CLEAR_SD = 10.0, 4.0
 
 
 class Restart(NamedTuple):
@@ -51,7 +51,9 @@ def _restarts(coordinates: Coordinates, start: Params, best: Point) -> Iterator[
     places, is_free = coordinates.places, ~np.asarray(coordinates.is_held)
     at_zero, errors = is_at_zero(best), np.sqrt(best.variances)
     is_root, is_sd = coordinates.is_root & is_free, coordinates.is_sd
-    is_clear = (abs(best.params) > CLEAR * errors) & bool(places.group_factors)
+    is_clear = (abs(best.params) > np.where(is_sd, CLEAR_SD, CLEAR) * errors) & bool(
+        places.group_factors
+    )
     for index in np.flatnonzero(is_root | is_sd):
         is_zero = at_zero[:, index]
         # They compete to explain the same spread, so one may have to leave 0 as another goes there.
@@ -59,14 +61,31 @@ def _restarts(coordinates: Coordinates, start: Params, best: Point) -> Iterator[
         restart = np.where((is_root | is_sd) & at_zero, moved, best.params)
         far = FAR_SD if is_sd[index] else np.maximum(FAR, start[:, index])
         restart[:, index] = np.where(is_zero, far, NEAR)
-        yield Restart(is_zero if is_sd[index] else ~is_clear[:, index], restart, ~is_zero)
+        yield Restart(~is_clear[:, index], restart, ~is_zero)
         if is_root[index] and is_sd.any():
-            yield Restart(is_zero, np.where(is_sd, NEAR, restart))
+            rival = np.where(np.arange(len(is_sd)) == index, np.maximum(FAR, start), restart)
+            yield Restart(is_zero | ~is_clear[:, is_sd].all(axis=1), np.where(is_sd, NEAR, rival))
+
+    if coordinates.template.family.zeros.truncates and coordinates.template.family.power == 1:
+        # A truncated NB1 has a law even at a mean of 0, so steep slopes can make a second maximum.
+        is_slope = np.isin(np.arange(len(is_free)), places.coef["mean"][1:])
+        for shift in (0, -FAR):
+            steep = np.where(is_slope, FAR * best.params, best.params)
+            steep[:, places.coef["mean"][0]] += shift * np.sign(steep[:, places.coef["mean"][0]])
+            yield Restart((errors[:, is_slope] > VAGUE / 2).any(axis=1), steep)
 
     is_other = is_free & ~is_root & ~is_sd
     is_other[places.coef["mean"]] = False
     for factor in places.group_factors:
         is_other[factor.entries] = False
+        # In a few groups, a correlation can have a maximum on each side of 0.
+        for index in factor.entries[~is_sd[factor.entries]]:
+            first, mirrored = factor.entries[0], np.where(is_sd, NEAR, start)
+            mirrored[:, first] = start[:, first]
+            mirrored[:, index] = -np.copysign(
+                start[:, first], best.params[:, [first, index]].prod(1)
+            )
+            yield Restart(~is_clear[:, first], mirrored)
     is_vague = is_other & (errors > VAGUE)
     is_vague &= is_vague.cumsum(axis=1) <= MOST_VAGUE
     for index in np.flatnonzero(is_vague.any(axis=0)):

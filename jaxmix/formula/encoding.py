@@ -17,6 +17,8 @@ from jaxmix.formula.vocabulary import FUNCTIONS, python_name, unknown_part
 from jaxmix.model.design import MAX_OBSERVATIONS, Predictor
 from jaxmix.threads import by_rows
 
+MAX_SIZE = 1e100  # of a column: its coefficient's variance must not overflow
+
 
 class Encoder(NamedTuple):
     """What one side of a formula learnt from the fitted rows: levels, centres, knots."""
@@ -128,9 +130,17 @@ def _blank_spec(formula: SimpleFormula) -> ModelSpec:
 def _encode(encoder: Encoder, frame: pd.DataFrame) -> tuple[Encoder, Predictor]:
     frame = pd.DataFrame(index=[0]) if encoder.is_shared else frame
     spec, columns = _materialize(encoder.fixed, frame)
-    if not all(by_rows(lambda at: np.isfinite(columns[:, at]).all(), len(frame))):
-        for name, column in zip(spec.column_names, columns, strict=True):
+    sizes = np.max(
+        [np.zeros(len(columns)), *by_rows(lambda at: abs(columns[:, at]).max(axis=1), len(frame))],
+        axis=0,
+    )
+    for name, column, size in zip(spec.column_names, columns, sizes, strict=True):
+        if not np.isfinite(size):
             _require(np.isfinite(column), f"`{name}`", column, frame)
+        if not encoder.names and size and not 1 / MAX_SIZE < size < MAX_SIZE:
+            raise ValueError(
+                f"`{name}` is of the order of {size:.0e}, too extreme to fit. Rescale it."
+            )
     offset_specs, total = [], np.zeros(len(frame))
     for offset in encoder.offsets:
         offset_spec, values = _materialize(offset, frame)
