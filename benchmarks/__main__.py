@@ -11,8 +11,10 @@ from benchmarks import (
     growth,
     kernels,
     many,
+    methods,
     moments,
     nuts,
+    startup,
     tails,
     training,
 )
@@ -22,6 +24,8 @@ from benchmarks.timing import print_machine
 SUITES = {
     "fits": fits,
     "growth": growth,
+    "startup": startup,
+    "methods": methods,
     "many": many,
     "coverage": coverage,
     "kernels": kernels,

@@ -13,18 +13,30 @@ import jaxmix as jm
 from benchmarks.timing import duration, print_table, versus
 
 HERE = Path(__file__).parent
-PEER_RUNS, PEER_SECONDS = 3, 12  # a peer runs this often, unless it has already taken this long
+PEER_RUNS, PEER_SECONDS = 3, 6  # a peer runs this often, unless it has already taken this long
 TIME_LIMIT = 600
 
-# The peer that was fastest of glmm, gpboost, statsmodels, fixest, MASS, glmmTMB and lme4.
-FASTEST_PEER = {
-    "nb_glm": "statsmodels",
-    "pln_glm": "gpboost",
-    "nb_intercept": "gpboost",
-    "nb_slope": "glmm",
-    "nb_nested": "gpboost",
-    "nb_crossed": "gpboost",
-    "pln_intercept": "glmm",
+# The likeliest to be fastest, of glmm, gpboost, statsmodels, fixest, MASS, glmmTMB and lme4.
+PEERS = {
+    "nb_glm": ["statsmodels"],
+    "pln_glm": ["gpboost"],
+    "nb_intercept": ["gpboost"],
+    "nb_slope": ["glmm"],
+    "nb_nested": ["gpboost"],
+    "nb_crossed": ["gpboost"],
+    "pln_intercept": ["glmm"],
+    **{
+        name: ["statsmodels", "fixest", "glmm"]
+        for name in ("nb_100_rows", "nb_1e4_rows", "nb_sparse", "nb_large", "poisson_glm")
+    },
+    "nb_factor": ["statsmodels", "glmm"],
+    "nb1_glm": ["statsmodels"],
+    "zinb_glm": ["statsmodels"],
+    "pig_glm": [],
+    **{
+        f"{name}_intercept": ["gpboost", "glmm"]
+        for name in ("poisson", "nb_sparse", "nb_large", "nb_unequal")
+    },
 }
 TICKS, SEIZURES = "ticks ~ year + altitude", "seizures ~ log_baseline * treatment + log_age"
 SMALL = {
@@ -45,9 +57,7 @@ def output(*command: object) -> str:
 
 
 def _write_workloads(folder: Path, seed: int) -> None:
-    output(
-        sys.executable, HERE / "make_workloads.py", folder, "--seed", seed, "--only", *FASTEST_PEER
-    )
+    output(sys.executable, HERE / "make_workloads.py", folder, "--seed", seed, "--only", *PEERS)
     models = json.loads((folder / "workloads.json").read_text())
     for name, (load, formula, family) in SMALL.items():
         load().astype(str).replace({"year": r"^"}, "y", regex=True).to_csv(
@@ -59,7 +69,7 @@ def _write_workloads(folder: Path, seed: int) -> None:
 
 def _time_peer(options: argparse.Namespace, folder: Path, workload: str, peer: str) -> list[float]:
     """The best time, and the log-likelihood."""
-    in_r = peer == "glmmTMB"
+    in_r = peer in ("glmmTMB", "fixest")
     command = (
         (options.rscript, HERE / "time_peers.R")
         if in_r
@@ -76,19 +86,17 @@ def _time_ours(folder: Path, workload: str, method: str) -> dict[str, float]:
 
 
 def _rows(options: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
-    for workload, peer in (FASTEST_PEER | dict.fromkeys(SMALL, "glmmTMB")).items():
-        seconds, loglik = _time_peer(options, folder, workload, peer)
+    for workload, peers in (PEERS | {name: ["glmmTMB"] for name in SMALL}).items():
+        best = min(((*_time_peer(options, folder, workload, p), p) for p in peers), default=None)
         # The peers all use Laplace's method. For a single intercept our default is quadrature.
         for method in ["laplace", "quadrature"][: 1 + workload.endswith("intercept")]:
             ours = _time_ours(folder, workload, method)
             yield [
                 workload + ", quadrature" * (method == "quadrature"),
-                *(f"{peer} {duration(seconds)}", versus(ours["warm"], seconds)),
-                *(
-                    duration(ours["first"]),
-                    f"{ours['gigabytes']:.1f}",
-                    f"{ours['loglik'] - loglik:+.3f}",
-                ),
+                f"{best[2]} {duration(best[0])}" if best else "",
+                versus(ours["warm"], best[0]) if best else duration(ours["warm"]),
+                *(duration(ours["first"]), f"{ours['gigabytes']:.1f}"),
+                f"{ours['loglik'] - best[1]:+.3f}" if best else "",
             ]
 
 

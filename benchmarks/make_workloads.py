@@ -20,11 +20,17 @@ class Workload:
     covariates: int
     random_terms: str = ""
     rows_per_group: int = 20
+    intercept: float = 0.8
+    imbalance: float = 0.8  # the SD of the groups' log sizes
+    levels: int = 0  # of a fixed factor
+    extra_zeros: float = 0
 
     @property
     def formula(self) -> str:
         terms = [f"x{j}" for j in range(self.covariates)] + ["offset(log(exposure))"]
-        return "y ~ " + " + ".join(filter(None, [*terms, self.random_terms]))
+        return "y ~ " + " + ".join(
+            filter(None, [*terms, "f" * bool(self.levels), self.random_terms])
+        )
 
 
 WORKLOADS = {
@@ -35,11 +41,26 @@ WORKLOADS = {
     "nb_slope": Workload("nb2", 100_000, 10, "(1 + x0 | g)", rows_per_group=50),
     "nb_nested": Workload("nb2", 100_000, 10, "(1 | region/g)"),
     "nb_crossed": Workload("nb2", 100_000, 10, "(1 | g) + (1 | item)", rows_per_group=50),
+    "nb_100_rows": Workload("nb2", 100, 3),
+    "nb_1e4_rows": Workload("nb2", 10_000, 10),
+    "nb_sparse": Workload("nb2", 100_000, 10, intercept=-2.6),
+    "nb_large": Workload("nb2", 100_000, 10, intercept=8.9),
+    "nb_factor": Workload("nb2", 100_000, 10, levels=300),
+    "poisson_glm": Workload("poisson", 100_000, 10),
+    "nb1_glm": Workload("nb1", 100_000, 10),
+    "pig_glm": Workload("pig", 100_000, 10),
+    "zinb_glm": Workload("nb2", 100_000, 10, extra_zeros=0.2),
+    "poisson_intercept": Workload("poisson", 100_000, 10, "(1 | g)"),
+    "nb_sparse_intercept": Workload("nb2", 100_000, 10, "(1 | g)", intercept=-2.7),
+    "nb_large_intercept": Workload("nb2", 100_000, 10, "(1 | g)", intercept=8.8),
+    "nb_unequal_intercept": Workload("nb2", 100_000, 10, "(1 | g)", imbalance=2.5),
 }
 
 
 def draw_counts(rng: np.random.Generator, family: str, log_rate: np.ndarray) -> np.ndarray:
-    if family == "nb2":
+    if family == "poisson":
+        return rng.poisson(np.exp(log_rate))
+    if family in ("nb2", "nb1"):
         return rng.poisson(np.exp(log_rate) * rng.gamma(2.0, 0.5, log_rate.shape))
     return rng.poisson(np.exp(log_rate + rng.normal(0, 0.7, log_rate.shape)))
 
@@ -50,7 +71,9 @@ def simulate(rng: np.random.Generator, workload: Workload, scale: float) -> pd.D
     table = pd.DataFrame(x, columns=[f"x{j}" for j in range(workload.covariates)])
     table["exposure"] = rng.uniform(0.5, 2, rows).round(3)
     log_rate = (
-        0.8 + x @ rng.normal(0, 0.15, workload.covariates) + np.log(table["exposure"].to_numpy())
+        workload.intercept
+        + x @ rng.normal(0, 0.15, workload.covariates)
+        + np.log(table["exposure"].to_numpy())
     )
 
     def add_effect(name: str, level: np.ndarray, sd: float) -> np.ndarray:
@@ -59,7 +82,7 @@ def simulate(rng: np.random.Generator, workload: Workload, scale: float) -> pd.D
 
     if workload.random_terms:
         groups = rows // workload.rows_per_group
-        share = rng.lognormal(0, 0.8, groups)  # unbalanced groups, as in real data
+        share = rng.lognormal(0, workload.imbalance, groups)  # unbalanced groups, as in real data
         group = rng.choice(groups, rows, p=share / share.sum())
         intercept = add_effect("g", group, 0.5)
         log_rate += intercept
@@ -69,7 +92,11 @@ def simulate(rng: np.random.Generator, workload: Workload, scale: float) -> pd.D
             log_rate += add_effect("region", group // 20, 0.4)
         if "item" in workload.random_terms:
             log_rate += add_effect("item", rng.integers(0, 200, rows), 0.3)
+    if workload.levels:
+        log_rate += add_effect("f", rng.integers(0, workload.levels, rows), 0.3)
     table["y"] = draw_counts(rng, workload.family, log_rate)
+    if workload.extra_zeros:
+        table["y"] *= rng.random(rows) > workload.extra_zeros
     return table
 
 
@@ -117,7 +144,11 @@ def main() -> None:
         write_many_responses(
             np.random.default_rng([args.seed, len(WORKLOADS)]), args.folder, args.scale
         )
-    models = {name: {"formula": w.formula, "family": w.family} for name, w in WORKLOADS.items()}
+    models = {
+        name: {"formula": w.formula, "family": w.family}
+        | ({"zero_inflation": "~ 1"} if w.extra_zeros else {})
+        for name, w in WORKLOADS.items()
+    }
     (args.folder / "workloads.json").write_text(json.dumps(models, indent=1))
 
 

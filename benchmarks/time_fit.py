@@ -21,7 +21,7 @@ if __name__ == "__main__":
     for call in range(4):
         fresh = table.copy() if call else table
         start = time.perf_counter()
-        fit = jm.fit(model["formula"], fresh, family=model["family"], **options)
+        fit = jm.fit(data=fresh, **model, **options)
         assert fit.converged
         assert fit.se.notna().all()
         seconds.append(time.perf_counter() - start)

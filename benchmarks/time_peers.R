@@ -30,7 +30,7 @@ if (workload == "many") {
                         control = glmmTMBControl(parallel = parallel::detectCores())),
       lme4 = if (lognormal) glmer(formula, table, family = poisson) else glmer.nb(formula, table),
       MASS = glm.nb(formula, table),
-      fixest = fenegbin(formula, table, nthreads = parallel::detectCores()))
+      fixest = (if (model$family == "poisson") fepois else fenegbin)(formula, table, nthreads = parallel::detectCores()))
     vcov(fit)
   })[["elapsed"]]
   loglik <- as.numeric(logLik(fit))

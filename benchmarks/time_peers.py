@@ -21,14 +21,19 @@ def fit_glmm(table: pd.DataFrame, formula: str, family: str) -> float:
     if family == "pln":
         table = table.assign(obs=table.index.astype(str))
         return glmm.fit(table, formula + " + (1 | obs)", "poisson", anova_test="Wald").loglik
-    return glmm.fit(table, formula, "negativebinomial", anova_test="Wald").loglik
+    name = {"nb2": "negativebinomial", "poisson": "poisson"}[family]
+    return glmm.fit(table, formula, name, anova_test="Wald").loglik
 
 
 def fit_statsmodels(table: pd.DataFrame, formula: str, family: str) -> float:
-    from statsmodels.discrete.discrete_model import NegativeBinomial
+    import statsmodels.api as sm
 
     fixed = formula.replace(" + offset(log(exposure))", "")
-    model = NegativeBinomial.from_formula(fixed, table, exposure=table["exposure"])
+    kind, options = {
+        "poisson": (sm.Poisson, {}),
+        "zinb": (sm.ZeroInflatedNegativeBinomialP, {}),
+    }.get(family, (sm.NegativeBinomial, {"loglike_method": family}))
+    model = kind.from_formula(fixed, table, exposure=table["exposure"], **options)
     return model.fit(maxiter=200, disp=0).llf
 
 
@@ -40,7 +45,7 @@ def fit_gpboost(table: pd.DataFrame, formula: str, family: str) -> float:
     if family == "pln":
         groups = groups.assign(obs=table.index)
     model = gpboost.GPModel(
-        group_data=groups, likelihood="poisson" if family == "pln" else "negative_binomial"
+        group_data=groups, likelihood="negative_binomial" if family == "nb2" else "poisson"
     )
     x = np.column_stack([np.ones(len(table)), table.filter(regex=r"^x\d")])
     model.fit(table["y"].to_numpy(), X=x, offset=np.log(table["exposure"].to_numpy()))
@@ -72,7 +77,8 @@ def main() -> None:
         ]
     else:
         model = json.loads((folder / "workloads.json").read_text())[workload]
-        inputs = [pd.read_csv(folder / f"{workload}.csv"), model["formula"], model["family"]]
+        family = "zinb" if "zero_inflation" in model else model["family"]
+        inputs = [pd.read_csv(folder / f"{workload}.csv"), model["formula"], family]
     start = time.perf_counter()
     loglik = globals()[f"fit_{peer}"](*inputs)
     print(f"{workload} {peer} {time.perf_counter() - start:.3f} {loglik:.4f}")

@@ -105,7 +105,9 @@ class GroupedObjective:
             return differenced(gradient_at, params, gradient, ~self._is_held, self._padding)
         # The mean's many coefficients have a formula, so only the few others are differenced.
         known, others, mean = self._padding.copy(), ~self._is_held, self._mean
-        known[:, mean[:, None], mean] += _mean_information(self.batch, posterior, params, chosen)
+        known[:, mean[:, None], mean] += np.asarray(
+            _mean_information(self.batch, posterior, params, chosen)
+        )
         others[mean] = False
         hessian = differenced(gradient_at, params, gradient, others, known)
         hessian[chosen] = made_convex(

@@ -15,6 +15,7 @@ from jax.sharding import Mesh
 from jax.tree_util import Partial
 from jaxtyping import Bool, Float, Int
 
+from jaxmix.estimate.batch import Batch
 from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.estimate.newton import ROUNDING, invert, newton
 from jaxmix.estimate.objective import Chosen, Objective, Params
@@ -132,6 +133,15 @@ def minimize(
     near = np.where(best.is_convex, Status.CONVERGED, Status.NOT_A_MAXIMUM)
     is_near = (status == Status.STEP_LIMIT) & (best.decrement <= ADEQUATE)
     return Search(best, np.where(is_near, near, status), steps)
+
+
+def rehearse(batch: Batch) -> None:
+    """Take one of Newton's steps on nothing, so that it compiles while an objective is being traced."""
+    sets, size = batch.coordinates.unit.shape
+    params, chosen = np.ones((sets, size)), np.zeros(sets, bool)
+    total = Quadratic(np.zeros(sets), params, np.tile(np.eye(size), (sets, 1, 1)))
+    state = initial_state(NEWTON, batch.mesh, params)
+    advance(NEWTON, batch.mesh, batch.coordinates, batch.nobs, None, chosen, state, params, total)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
