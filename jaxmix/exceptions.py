@@ -5,6 +5,8 @@ import inspect
 import warnings
 from collections.abc import Iterable
 
+import optax
+
 
 class DataWarning(UserWarning):
     """Rows were left out, or the data cannot determine a coefficient."""
@@ -20,6 +22,13 @@ def warn(message: str, category: type[Warning]) -> None:
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "jaxmix":
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def check_optimizer(optimizer: object) -> None:
+    if not isinstance(optimizer, optax.GradientTransformation | None):
+        raise TypeError(
+            f"`optimizer` must be one of Optax's, such as `optax.adam(0.05)`, not {optimizer!r}."
+        )
 
 
 def quoted(names: Iterable[object], most: int = 8) -> str:

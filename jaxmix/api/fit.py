@@ -11,7 +11,7 @@ from jaxmix.api.precision import computing
 from jaxmix.api.result import Fit
 from jaxmix.devices import as_line
 from jaxmix.estimate.estimator import estimate
-from jaxmix.exceptions import ConvergenceWarning, DataWarning, suggestion, warn
+from jaxmix.exceptions import ConvergenceWarning, DataWarning, check_optimizer, suggestion, warn
 from jaxmix.formula.specification import specify
 from jaxmix.laws.mixture import PoissonMixture
 from jaxmix.likelihood.quadrature import can_integrate
@@ -54,10 +54,7 @@ def fit(
     """
     if (mesh := as_line(mesh)) is not None and mesh.is_multi_process:
         raise ValueError("`fit` runs on the devices of one host. Give it `mesh.local_mesh`.")
-    if optimizer is not None and not isinstance(optimizer, optax.GradientTransformation):
-        raise TypeError(
-            f"`optimizer` must be one of Optax's, such as `optax.adam(0.05)`, not {optimizer!r}."
-        )
+    check_optimizer(optimizer)
     chosen = find_family(family, _choose_zeros(zero_inflation, hurdle, truncated))
     if dispersion_formula is not None and not chosen.has_dispersion:
         raise ValueError(

@@ -66,7 +66,8 @@ def fit_many(
         )
     if (missing := design.weight.sum() - found.nobs).any():
         warn(
-            f"Left out {missing.sum():.0f} missing counts, of {np.count_nonzero(missing)} responses.",
+            f"Left out {missing.sum():.0f} missing counts, of {np.count_nonzero(missing)} responses. "
+            "A coefficient that the other rows do not determine is NaN.",
             DataWarning,
         )
     if failed := np.sum(~np.isin(found.status, [Status.CONVERGED, Status.NOT_TRIED])):

@@ -77,6 +77,7 @@ class ManyFits:
         )
         places = {str(term): list(at) for term, at in encoder.fixed.term_indices.items()}
         places |= {column: [i] for i, column in enumerate(encoder.names)}
+        name = name if name in places else str(name).replace('"', "'")
         if name not in places:
             raise ValueError(
                 f"There is no coefficient or term `{name}`. {suggestion(str(name), places)}"
@@ -92,6 +93,8 @@ class ManyFits:
         with computing():
             moderated = jax.tree.map(lambda x: x[self._is_own], moderate(found, family))
             p = join_hosts(p_values(self._fitted, tested, moderated), self._mesh)
+        has_gaps = found.nobs < self._fitted.estimator.design.weight.sum()
+        p = np.where(has_gaps & np.isnan(found.coef[:, tested]).any(axis=1), np.nan, p)
         estimate = found.coef[:, tested][:, 0] if tested.sum() == 1 else np.nan
         columns = {"estimate": estimate, "p_value": p, "fdr": false_discovery_rates(p)}
         return pd.DataFrame(columns, self.coef.index)

@@ -24,6 +24,11 @@ class Basis(NamedTuple):
     def rank(self) -> int:
         return self.transform.shape[1]
 
+    def lost_since(self, fuller: "Basis") -> Bool[np.ndarray, " columns"]:
+        """The coefficients that more rows would determine, and whose meaning changes without them."""
+        new = abs(self.null_space[:, ~fuller.aliased[self.aliased]]) * fuller.column_size[:, None]
+        return (new > np.sqrt(ALIAS_TOLERANCE) * new.max(axis=0, initial=0)).any(axis=1)
+
     def determines(self, columns: Float[np.ndarray, "columns rows"]) -> Bool[np.ndarray, " rows"]:
         """Whether the fitted rows fix the predictor of each of these."""
         if not self.aliased.any():

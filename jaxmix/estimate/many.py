@@ -140,6 +140,8 @@ class ManyEstimator:
         assert alone.by_row is not None
         mean = alone.parts["mean"]
         found.coef[i], found.se[i] = mean.estimate, np.sqrt(np.diagonal(mean.covariance))
+        lost = mean.basis.lost_since(self.basis) & np.isnan(count).any()
+        found.coef[i, lost] = found.se[i, lost] = np.nan
         found.loglik[i], found.status[i] = alone.loglik, alone.status
         found.informative[i], found.residual_df[i] = self._degrees_of_freedom(
             alone.by_row.informative

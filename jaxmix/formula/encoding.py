@@ -1,7 +1,7 @@
 """Terms to columns of numbers, in the same way for new rows as for the fitted ones."""
 
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from formulaic.parser.types import Factor
 from jaxmix.exceptions import quoted
 from jaxmix.formula.ambiguity import row_name
 from jaxmix.formula.limits import MAX_COLUMNS, check_size
-from jaxmix.formula.terms import Terms, alone, check_stand_ins, needed_columns
+from jaxmix.formula.terms import Terms, alone, check_stand_ins, column_roles, needed_columns
 from jaxmix.formula.vocabulary import FUNCTIONS, python_name, unknown_part
 from jaxmix.model.design import MAX_OBSERVATIONS, Predictor
 from jaxmix.threads import by_rows
@@ -174,17 +174,24 @@ def _materialize(spec: ModelSpec, frame: pd.DataFrame) -> tuple[ModelSpec, np.nd
 
 
 def _for_formulaic(spec: ModelSpec, frame: pd.DataFrame) -> pd.DataFrame:
-    """Just the columns that it needs, with numbers as floats: integers would wrap in a product."""
+    """Just the columns that it needs."""
     factors = [factor for term in spec.formula for factor in term.factors]
-    as_given = (f for f in factors if f.expr.startswith("C(") or {*"&|~"} & {*f.expr})
-    exact, columns = needed_columns(as_given, list(frame)), {}
+    roles, columns = column_roles(factors), {}
     for name in needed_columns(factors, list(frame)):
-        column = frame[name].array
-        is_converted = column.dtype.kind in "biuf" and name not in exact
-        columns[name] = columns[python_name(name)] = (
-            column.astype(float, copy=False) if is_converted else column
-        )
+        column = _in_role(frame[name].array, roles[python_name(name)])
+        columns[name] = columns[python_name(name)] = column
     return pd.DataFrame(columns, index=pd.RangeIndex(len(frame)), copy=False)
+
+
+def _in_role(column: Any, roles: set[str]) -> Any:
+    """Numbers as floats, since integers would wrap and booleans would not add."""
+    if column.dtype.kind not in "biuf" or roles == {"labels"}:
+        return column
+    numbers = np.asarray(column, float)
+    if "logic" in roles and np.isin(numbers, (0, 1)).all():
+        return numbers > 0
+    would_merge = "labels" in roles and abs(numbers).max(initial=0) > 2**53
+    return column if would_merge else numbers
 
 
 def _one_number(spec: ModelSpec, columns: np.ndarray) -> np.ndarray:

@@ -91,10 +91,16 @@ def _from_mapping(data: Mapping, names: list[str]) -> pd.DataFrame:
     if len(set(shapes.values())) != 1 or len(shape := next(iter(shapes.values()))) != 1:
         raise ValueError(f"The columns must be flat and of one length, but have shapes {shapes}.")
     # Series lose their index: pandas would align on it, and the rows are meant by position.
-    as_is = list | tuple | pd.Series | pd.Categorical
-    series = (pd.Series(x if isinstance(x, as_is) else np.asarray(x)) for x in map(data.get, names))
-    columns = {name: x.array for name, x in zip(names, series, strict=True)}
+    columns = {name: _from_sequence(data[name]).array for name in names}
     return pd.DataFrame(columns, index=pd.RangeIndex(shape[0]))
+
+
+def _from_sequence(values: Any) -> pd.Series:
+    if isinstance(values, list | tuple):
+        # With a None among them, integers would become floats, and large identifiers would merge.
+        return pd.Series(values, dtype=object if any(x is None for x in values) else None)
+    as_is = pd.Series | pd.Index | pd.api.extensions.ExtensionArray | np.ma.MaskedArray
+    return pd.Series(values if isinstance(values, as_is) else np.asarray(values))
 
 
 def _from_series(series: nw.Series) -> Any:
@@ -134,6 +140,8 @@ def _plain(name: str, column: pd.Series) -> Any:
         return column.to_numpy(float if would_wrap else np.int64)
     if kind == "string":
         return column.astype("str").array
+    if kind.startswith(("time", "period")):
+        return pd.Categorical(column.to_list())
     if kind.startswith("date"):
         return pd.Categorical(pd.DatetimeIndex(column.to_list()))
     raise ValueError(

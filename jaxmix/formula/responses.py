@@ -71,7 +71,7 @@ def _open(counts: Any) -> tuple[Reader, tuple[int, ...], pd.Index | None]:
         by_column = scipy.sparse.csc_array(counts)
         return lambda at: by_column[:, at].toarray(), by_column.shape, None
     if isinstance(counts, Mapping):
-        counts = pd.DataFrame({name: np.asarray(column) for name, column in counts.items()})
+        counts = pd.DataFrame({name: pd.Series(column).array for name, column in counts.items()})
     if isinstance(counts, pd.DataFrame):
         others = [dtype for dtype in set(counts.dtypes) if dtype.kind not in "biuf"]
         _check_numeric(counts.columns[counts.dtypes.isin(others)])
@@ -84,6 +84,9 @@ def _open(counts: Any) -> tuple[Reader, tuple[int, ...], pd.Index | None]:
         )
     if nw.dependencies.is_into_dataframe(counts):
         table = nw.from_native(counts, eager_only=True)
+        # Arrow stores a pandas index as columns.
+        index = (getattr(counts.schema, "pandas_metadata", None) or {}).get("index_columns", [])
+        table = table.drop([name for name in index if isinstance(name, str)])
         _check_numeric([name for name, dtype in table.schema.items() if not dtype.is_numeric()])
         return (
             lambda at: table[:, at].to_numpy().astype(float),
@@ -109,7 +112,14 @@ def _check_numeric(others: Any) -> None:
 
 
 def _check_order(of_counts: pd.Index, of_data: pd.Index) -> None:
-    if not of_counts.equals(of_data) and set(of_counts) == set(of_data):
+    # A default index names no rows, so other labels say nothing against it unless they are all its own.
+    is_default = any(x.equals(pd.RangeIndex(len(x))) for x in (of_counts, of_data))
+    ours, theirs = of_counts.to_list(), of_data.to_list()
+    shared = {*ours} & {*theirs}
+    if is_default and len(shared) < len(ours):
+        return
+    if moved := [a for a, b in zip(ours, theirs, strict=True) if a != b and a in shared]:
         raise ValueError(
-            "`counts` and `data` have the same rows in different orders. Pass `counts.loc[data.index]`."
+            f"`counts` and `data` have rows such as {moved[0]!r} in different orders. "
+            "Pass `counts.loc[data.index]`."
         )

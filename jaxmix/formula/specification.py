@@ -1,7 +1,7 @@
 """A whole model's formulas, read against the data."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,7 +22,7 @@ from jaxmix.formula.frames import (
     with_plain_dtypes,
 )
 from jaxmix.formula.grouping import GroupEncoder, Named, arrange, learn_groups
-from jaxmix.formula.terms import needed_columns, parse_model, parse_side
+from jaxmix.formula.terms import check_names, needed_columns, parse_model, parse_side
 from jaxmix.model.design import Design, Predictor, Predictors
 from jaxmix.model.families import FAMILIES, Family
 
@@ -106,6 +106,8 @@ def specify(
     if not isinstance(freq_weights, str | None):
         raise TypeError("`freq_weights` must be the name of a column.")
     available = column_names(data)
+    for formula in formulas.values():
+        check_names(str(formula), data if isinstance(data, pd.DataFrame | Mapping) else available)
     response, terms = parse_model(
         formulas["mean"], _without(available, [freq_weights]), has_response
     )

@@ -2,8 +2,9 @@
 
 import ast
 import builtins
+import keyword
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -91,6 +92,35 @@ def needed_columns(factors: Iterable[Factor], available: list[str]) -> list[str]
     return list(dict.fromkeys(names))
 
 
+def column_roles(factors: Iterable[Factor]) -> dict[str, set[str]]:
+    """How each name is used: as the `"labels"` of `C`, in `"logic"`, or as a `"number"`."""
+    roles = defaultdict(set)
+    for factor in factors:
+        if factor.eval_method is not Factor.EvalMethod.PYTHON:
+            roles[python_name(factor.expr)].add("number")
+            continue
+        tree, aliases = parse_expression(factor.expr)
+        for parent in ast.walk(ast.Expression(tree)):
+            is_labels = isinstance(parent, ast.Call) and ast.unparse(parent.func) == "C"
+            is_logic = isinstance(getattr(parent, "op", None), ast.BitAnd | ast.BitOr | ast.Invert)
+            for node in ast.iter_child_nodes(parent):
+                if isinstance(node, ast.Name):
+                    role = "labels" if is_labels else "logic" if is_logic else "number"
+                    roles[python_name(aliases.get(node.id, node.id))].add(role)
+    return roles
+
+
+def check_names(formula: str, names: Iterable[object]) -> None:
+    """Refuse a column that the formula would use, but that formulaic would lose."""
+    words = WORD.findall(formula)
+    for name in names:
+        is_used = "." in words or f"`{name}`" in words or (name == "Intercept" and name in words)
+        if is_used and (name in ("1", "Intercept") or not isinstance(name, str)):
+            raise ValueError(
+                f"A formula cannot use a column named {name!r}. Rename it, as with `add_prefix('x')`."
+            )
+
+
 def check_stand_ins(factors: list[Factor], available: list[str]) -> None:
     """formulaic files what a transform learns under `a_b` for `a b`, and loses it if that is taken."""
     stand_ins = Counter(re.sub(r"\W", "_", name) for name in needed_columns(factors, available))
@@ -125,6 +155,8 @@ def _parse(formula: str, available: list[str]) -> tuple[Formula, dict[str, Bar]]
             x for x in available if " " in x.strip() and x in formula and f"`{x}`" not in formula
         ]
         hint = f" Put the name `{bare[0]}` in backticks." if bare else ""
+        for name in filter(keyword.iskeyword, {*available} & {*re.findall(r"\w+", formula)}):
+            hint = f" `{name}` is a word of Python's: inside a call, write `Q({name!r})`."
         raise ValueError(f"Cannot read the formula `{formula}`: {reason}{hint}") from None
 
 

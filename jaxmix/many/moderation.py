@@ -39,7 +39,7 @@ def moderate(found: Estimates, family: Family) -> Moderated:
         df = np.where(df > 0.5, df, 0)
         prior, prior_df = _prior(ratio, df, unit, found.mean_count, np.isfinite(found.loglik))
         pooled = (prior_df * prior + np.where(df > 0, df * ratio, 0)) / (prior_df + df)
-    dispersion = np.where(np.isfinite(found.loglik), np.maximum(pooled - 1, 0) * unit, np.nan)
+        dispersion = np.where(np.isfinite(found.loglik), np.maximum(pooled - 1, 0) * unit, np.nan)
     return Moderated(dispersion, prior_df + df)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax.sharding import Mesh
 from jaxtyping import Int
 
@@ -26,7 +27,7 @@ class InMemory:
     """It moves the arrays to the devices once. With several hosts, each gives its own rows."""
 
     def __init__(self, arrays: Any, batch_size: int, mesh: Mesh | None) -> None:
-        arrays = jax.tree.map(_as_array, arrays)
+        arrays = jax.tree.map(_as_array, arrays, is_leaf=_is_list_of_numbers)
         lengths = {x.shape[0] if x.ndim else 0 for x in jax.tree.leaves(arrays)}
         if len(lengths) != 1 or 0 in lengths:
             shapes = [x.shape for x in jax.tree.leaves(arrays)]
@@ -81,7 +82,10 @@ class Streamed:
             yield from InMemory(batch, np.iinfo(int).max, self._mesh).in_order()
 
 
-def as_source(data: Any, batch_size: int, mesh: Mesh | None) -> InMemory | Streamed:
+Source = InMemory | Streamed
+
+
+def as_source(data: Any, batch_size: int, mesh: Mesh | None) -> Source:
     """Tuples and dicts hold arrays. Any other iterable, a list too, holds batches."""
     is_arrays = isinstance(data, tuple | Mapping) or hasattr(data, "__array__")
     if is_arrays or not (isinstance(data, Iterable) or hasattr(data, "__getitem__")):
@@ -89,10 +93,25 @@ def as_source(data: Any, batch_size: int, mesh: Mesh | None) -> InMemory | Strea
     return Streamed(data, mesh)
 
 
+def _is_list_of_numbers(x: Any) -> bool:
+    return isinstance(x, list) and bool(x) and (np.isscalar(x[0]) or _is_list_of_numbers(x[0]))
+
+
+def _has_nullable_numbers(x: Any) -> bool:
+    """NumPy makes objects of such a frame."""
+    return (
+        isinstance(x, pd.DataFrame)
+        and all(dtype.kind in "biuf" for dtype in x.dtypes)
+        and x[:1].to_numpy().dtype == object
+    )
+
+
 def _as_array(x: Any) -> Any:
     if isinstance(x, jax.Array):
         return x
-    array = np.asarray(x)
+    if np.ma.is_masked(x):
+        raise ValueError("The data have masked values. Leave those rows out.")
+    array = np.asarray(x.astype(float) if _has_nullable_numbers(x) else x)
     if array.dtype.kind not in "biufcV":
         raise TypeError(
             f"The data must be dense arrays of numbers, not {type(x).__name__} of {array.dtype}."

@@ -14,9 +14,9 @@ from jax.sharding import Mesh
 from jaxtyping import PRNGKeyArray
 
 from jaxmix.devices import as_line, split_along
-from jaxmix.exceptions import DataWarning, warn
+from jaxmix.exceptions import DataWarning, check_optimizer, warn
 from jaxmix.progress import progress
-from jaxmix.training.batches import Run, as_source
+from jaxmix.training.batches import Run, Source, as_source
 from jaxmix.training.steps import Loss, Task, descend, negative_log_likelihood, total_loss
 
 Model = TypeVar("Model")
@@ -65,6 +65,9 @@ def train(
     for name, number in {"batch_size": batch_size, "epochs": epochs, "patience": patience}.items():
         if not isinstance(number, numbers.Integral) or number < 1:
             raise ValueError(f"`{name}` must be a whole number, at least 1, but got {number!r}.")
+    check_optimizer(optimizer)
+    if not isinstance(key, jax.Array):
+        raise TypeError(f"`key` must be a JAX key, such as `jax.random.key(0)`, not {key!r}.")
     if isinstance(validation, Iterator):
         raise TypeError(
             "`validation` is read after every epoch, so it cannot be an iterator. Pass a list."
@@ -81,18 +84,32 @@ def train(
     task = Task(
         frozen, loss or negative_log_likelihood, optimizer or ADAM, key, mesh := as_line(mesh)
     )
-    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-    source = as_source(data, batch_size, mesh)
-    held_out = None if validation is None else as_source(validation, batch_size, mesh)
-    trainer, best, losses, scores = _Trainer(task, params), params, [], []
+    is_wide = any(isinstance(x, jax.Array) and x.dtype == float for x in jax.tree.leaves(params))
+    with jax.enable_x64(jax.enable_x64.value or is_wide):
+        source = as_source(data, batch_size, mesh)
+        held_out = None if validation is None else as_source(validation, batch_size, mesh)
+        best, losses = _run_epochs(_Trainer(task, params), source, held_out, epochs, patience, mesh)
+        # Back on this host's own device, the model works with any data.
+        best = jax.tree.map(lambda x: jnp.asarray(np.asarray(x)), best) if mesh else best
+    return eqx.combine(best, frozen), losses
 
+
+def _run_epochs(
+    trainer: "_Trainer",
+    source: Source,
+    held_out: Source | None,
+    epochs: int,
+    patience: int,
+    mesh: Mesh | None,
+) -> tuple[Any, Losses]:
+    best, losses, scores = trainer.params, [], []
     # GPUs would otherwise multiply float32 with 10 bits.
     with (
         jax.set_mesh(mesh),
         jax.default_matmul_precision(jax.default_matmul_precision.value or "highest"),
     ):
         for epoch in progress(range(epochs), "Training"):
-            losses.append(trainer.run_epoch(source.shuffled(rng), epoch + 1))
+            losses.append(trainer.run_epoch(source, epoch + 1))
             if held_out:
                 scores.append(trainer.score(held_out.in_order(), epoch + 1))
             if not scores or np.argmin(scores) == epoch:
@@ -101,9 +118,7 @@ def train(
                 break
     history = np.array(losses).view(Losses)
     history.validation = np.array(scores) if scores else None
-    # Back on this host's own device, the model works with any data.
-    best = jax.tree.map(lambda x: jnp.asarray(np.asarray(x)), best) if mesh else best
-    return eqx.combine(best, frozen), history
+    return best, history
 
 
 class _Trainer:
@@ -112,10 +127,11 @@ class _Trainer:
         start = jax.tree.map(np.asarray, (params, task.optimizer.init(params)))
         self.params, self._state = jax.device_put(start, split_along(task.mesh, None))
         self._task, self._steps = task, 0
+        self._rng = np.random.default_rng(np.asarray(jax.random.key_data(task.key)))
 
-    def run_epoch(self, runs: Iterable[Run], epoch: int) -> float:
+    def run_epoch(self, source: Source, epoch: int) -> float:
         """The mean loss of its rows."""
-        total, rows = 0.0, 0
+        runs, total, rows = source.shuffled(self._rng), 0.0, 0
         # The next run is read while the device works on this one.
         results = itertools.chain(map(self._start, progress(runs, f"Epoch {epoch}")), [None])
         for (first, run, losses), _ in itertools.pairwise(results):  # type: ignore[misc]

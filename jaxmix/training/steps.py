@@ -18,9 +18,9 @@ Loss = Callable[[Any, Any, PRNGKeyArray], Float[Array, ""]]
 
 def negative_log_likelihood(model: Any, batch: Any, key: PRNGKeyArray) -> Float[Array, ""]:
     """The mean over the rows of `(features, counts)`, where `model(one row's features)` is a law."""
-    if not isinstance(batch, tuple | list) or len(batch) != 2:
+    if not isinstance(batch, tuple | list) or len(batch) != 2 or not eqx.is_array(batch[1]):
         raise TypeError(
-            "The default loss takes `data=(features, counts)`, or an iterable of such pairs. "
+            "The default loss takes `data=(features, counts)`, or a list of such pairs. "
             "For any other data, give `loss=`."
         )
 

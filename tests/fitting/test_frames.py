@@ -182,3 +182,40 @@ def test_a_model_that_is_too_large_is_refused_with_the_cure(term):
     data |= {"a": pd.Categorical(number % 300), "b": pd.Categorical(number % 299)}
     with pytest.raises(ValueError, match=r"too large.*levels.*\(1 \| "):
         jm.fit(f"y ~ {term}", data)
+
+
+def test_a_column_is_a_number_in_one_term_and_labels_in_another(dozen):
+    formula, data = "y ~ C(k) + I(k - 2):e", dozen.assign(k=1 + dozen.index % 3)
+    assert_allclose(*(jm.fit(formula, data.astype({"k": t})).coef for t in ("uint8", float)))
+
+
+def test_logic_means_the_same_on_zeros_and_ones(dozen):
+    assert_allclose(
+        *(jm.fit("y ~ I(~x)", dozen.astype({"x": t})).predict(dozen) for t in (bool, int))
+    )
+
+
+def test_a_dict_keeps_its_masks_and_its_large_labels():
+    with pytest.warns(jm.DataWarning, match="1 of 4"):
+        assert_allclose(jm.fit("y ~ 1", {"y": np.ma.masked_equal([1, 2, 3, 99], 99)}).predict(), 2)
+    with pytest.warns(jm.DataWarning, match="2 of 6"):
+        fit = jm.fit("y ~ C(z)", {"y": [1, 5, 3, 3, 7, 3], "z": [2**60, 2**60 + 1, None] * 2})
+    assert_allclose(fit.predict(), [2, 6, 2, 6], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "formula"),
+    [("1", "y ~ `1`"), ("1", "y ~ ."), (2020, "y ~ ."), ("Intercept", "y ~ Intercept")],
+)
+def test_a_column_is_never_lost_to_its_name(dozen, name, formula):
+    with pytest.raises(ValueError, match="Rename it"):
+        jm.fit(formula, dozen.rename(columns={"x": name}))
+
+
+def test_the_advice_in_a_message_works(dozen):
+    data, want = dozen.rename(columns={"g": "class"}), jm.fit("y ~ g", dozen).loglik
+    with pytest.raises(ValueError, match=r"Q\('class'\)"):
+        jm.fit("y ~ C(`class`)", data)
+    assert jm.fit("y ~ C(Q('class'))", data).loglik == pytest.approx(want)
+    for labels in (DAYS.to_period("M"), DAYS - DAYS[0]):
+        assert jm.fit("y ~ C(g)", dozen.assign(g=labels.repeat(4))).loglik == pytest.approx(want)

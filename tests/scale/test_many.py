@@ -3,6 +3,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 from scipy import stats
@@ -72,6 +73,7 @@ def test_each_response_gets_what_fit_gives_it(design, counts, family, groups):
         lambda table: scipy.sparse.coo_array(table.to_numpy()),
         pl.from_pandas,
         lambda table: pl.from_pandas(table).to_arrow(),
+        lambda table: pa.Table.from_pandas(table.set_axis(np.arange(ROWS) ** 2)),
         dict,
     ],
 )
@@ -93,10 +95,8 @@ def test_a_missing_count_is_left_out_of_its_own_response_only(design, counts):
     gaps.loc[2, "a"] = design.loc[5, "x"] = np.nan
     with pytest.warns(jm.DataWarning) as caught:
         many = jm.fit_many(FORMULA, design, gaps)
-    assert ["1 in `x`" in str(caught[0].message), "1 missing count" in str(caught[1].message)] == [
-        True,
-        True,
-    ]
+    assert "1 in `x`" in str(caught[0].message)
+    assert "1 missing count" in str(caught[1].message)
     for name in "ab":
         alone = fit_alone(FORMULA, design, gaps[name], "nb2")
         assert many.loglik[name] == pytest.approx(alone.loglik, abs=1e-6)
@@ -144,3 +144,18 @@ def test_tests_keep_their_level_and_have_power(rows, least_power):
     p = jm.fit_many("~ treated", {"treated": treated}, counts).test("treated")["p_value"]
     assert 0.025 < np.mean(p[~is_changed] < 0.05) < 0.07
     assert np.mean(p[is_changed] < 0.05) > least_power
+
+
+def test_a_response_that_lacks_its_reference_level_has_no_contrast_with_it(design, counts):
+    gaps = counts.assign(a=counts["a"].mask(design["arm"] == "a"))
+    with pytest.warns(jm.DataWarning, match="do not determine"):
+        many = jm.fit_many(FORMULA, design, gaps)
+    assert many.coef.loc["a"].isna().tolist() == [True, True, False]
+    assert many.test("arm").loc["a"].isna().all()
+    assert many.test("x").loc["a"].notna().all()
+
+
+def test_rows_in_another_order_are_noticed_despite_a_misspelt_label(design, counts):
+    named = counts.rename(index="s{}".format)[::-1].rename(index={"s0": "S0"})
+    with pytest.raises(ValueError, match="different orders"):
+        jm.fit_many(FORMULA, design.rename(index="s{}".format), named)

@@ -84,9 +84,17 @@ def test_an_iterator_gives_one_epoch(data):
         ((np.zeros((3, 2), int), np.zeros(3)), {}, "laws of shape"),
         (np.zeros(3), {}, "give `loss=`"),
         ([], {}, "no batches"),
+        (([0, 1], np.ma.masked_equal([1, 99], 99)), {}, "masked"),
+        (([0, 1], [1, 2]), {"optimizer": optax.adam}, "one of Optax's"),
         ((np.zeros(3, int), np.zeros(3)), {"batch_size": 0}, "batch_size"),
     ],
 )
 def test_bad_input_is_explained(data, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         jm.train(TwoMeans(jnp.zeros(2)), data, key=KEY, **options)
+
+
+def test_a_float64_model_stays_so_whatever_the_global_setting(data):
+    with jax.enable_x64(True):
+        model = TwoMeans(jnp.zeros(2))
+    assert jm.train(model, data, key=KEY, epochs=1)[0].log_means.dtype == "float64"

@@ -162,7 +162,7 @@ def test_a_fit_that_could_not_be_loaded_is_not_saved_over_a_good_one(path, dozen
 
 def test_a_failed_write_leaves_the_old_file_and_no_other(path, monkeypatch):
     def fail(_):
-        raise OSError("The disk is full.")
+        raise OSError(28, "The disk is full")
 
     before, fit = path.read_bytes(), jm.load(path)
     monkeypatch.setattr("os.fsync", fail)
