@@ -1,6 +1,5 @@
 """Independent pieces of work, several at a time."""
 
-import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,36 +20,17 @@ def in_threads(function: Callable[[T], R], pieces: Sequence[T], description: str
 
     XLA runs a piece that fits the cache on about one core, and leaves the device idle while NumPy works.
     """
-    with _pool() as pool:
-        yield from progress(
-            pool.map(_in_this_precision(function), pieces), description, len(pieces)
-        )
+    x64 = jax.enable_x64.value  # a new thread does not inherit it
 
+    def run(piece: T) -> R:
+        with jax.enable_x64(x64):
+            return function(piece)
 
-@contextlib.contextmanager
-def meanwhile(function: Callable[[], object]) -> Iterator[None]:
-    """Run `function` in another thread, beside the block."""
-    with _pool() as pool:
-        future = pool.submit(_in_this_precision(function))
-        yield
-        future.result()
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
+        yield from progress(pool.map(run, pieces), description, len(pieces))
 
 
 def by_rows(function: Callable[[slice], R], rows: int) -> list[R]:
     """`function` of each run of rows, for NumPy work that one core's memory bandwidth would limit."""
     runs = [slice(start, min(start + RUN_ROWS, rows)) for start in range(0, rows, RUN_ROWS)]
     return list(in_threads(function, runs, "Preparing") if len(runs) > 1 else map(function, runs))
-
-
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS))
-
-
-def _in_this_precision(function: Callable[..., R]) -> Callable[..., R]:
-    x64 = jax.enable_x64.value  # a new thread does not inherit it
-
-    def run(*args: object) -> R:
-        with jax.enable_x64(x64):
-            return function(*args)
-
-    return run

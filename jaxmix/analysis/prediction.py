@@ -36,9 +36,11 @@ class Predicted(NamedTuple):
     def mean(self) -> np.ndarray:
         if self.family.zeros.truncates:
             return np.where(self.linear["mean"] == -np.inf, 0, self.law.mean)
-        return np.array(
-            self.family.law(self.linear | {"mean": self.linear["mean"] + self.variance / 2}).mean
-        )
+        log_mean = self.linear["mean"] + self.variance / 2
+        if self.family.zeros is Zeros.PLAIN:
+            with np.errstate(over="ignore"):
+                return np.exp(log_mean)
+        return np.array(self.family.law(self.linear | {"mean": log_mean}).mean)
 
     def to_given_rows(self, values: Any) -> np.ndarray:
         """With NaN in the rows that had a missing value."""

@@ -75,7 +75,8 @@ class ManyFits:
             self._specification.encoders["mean"],
             self._fitted.estimator.basis.aliased,
         )
-        places = {str(term): list(at) for term, at in encoder.fixed.term_indices.items()}
+        terms = encoder.fixed.term_indices if encoder.fixed.structure else {}
+        places = {str(term): list(at) for term, at in terms.items()}
         places |= {column: [i] for i, column in enumerate(encoder.names)}
         name = name if name in places else str(name).replace('"', "'")
         if name not in places:

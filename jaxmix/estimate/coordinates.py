@@ -50,14 +50,19 @@ class Coordinates(eqx.Module):
         roots = np.arcsinh(np.sqrt(np.exp(np.where(self.is_root, leaves, 0)) / unit))
         return np.where(self.is_root, roots, leaves)
 
-    def leaves(self, params: Array) -> Array:
-        is_root = self.unit > 0
-        return jnp.where(
-            is_root, jnp.log(self.unit * jnp.sinh(is_root * params) ** 2 + ROOT_FLOOR), params
-        )
-
-    def slope(self, params: Array) -> Array:
-        return jax.jvp(self.leaves, (params,), (jnp.ones_like(params),))[1]
+    def leaves(self, params: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+        """The leaves and their two derivatives, in NumPy or JAX as `params` is."""
+        xp = params.__array_namespace__()
+        unit = xp.asarray(self.unit)
+        is_root = unit > 0
+        sign = xp.where(params < 0, -1, 1)
+        grown = xp.expm1(2 * sign * xp.where(is_root, params, 0))
+        ratio = grown / (1 + grown)
+        square = grown * ratio / 4  # sinh², from a single exponential
+        value = unit * square + ROOT_FLOOR
+        slope = sign * unit * (grown + ratio) / (2 * value)
+        bend = (2 + 4 * square) * unit / value - slope**2
+        return xp.where(is_root, xp.log(value), params), xp.where(is_root, slope, 1), bend
 
     def unravel(self, flat: Any) -> CountRegression:
         """Cut a NumPy or JAX vector into the model's leaves."""
@@ -68,11 +73,11 @@ class Coordinates(eqx.Module):
         return jax.tree.unflatten(structure, pieces)
 
     def model(self, params: Array) -> CountRegression:
-        return self.unravel(self.leaves(params))
+        return self.unravel(self.leaves(params)[0])
 
     def pull_back(self, params: Array, loglik: Quadratic, held_curvature: Array) -> Quadratic:
         """The negative of an expansion in the leaves, as one in the coordinates."""
-        slope, bend = jax.jvp(self.slope, (params,), (jnp.ones_like(params),))
+        _, slope, bend = self.leaves(params)
         slope = jnp.where(self.is_held, 0, slope)
         diagonal = jnp.where(self.is_held, held_curvature, -loglik.gradient * bend)
         hessian = jnp.diag(diagonal) - slope[:, None] * loglik.hessian * slope

@@ -13,7 +13,7 @@ from jaxmix.estimate.batch import Batch
 from jaxmix.estimate.grouped_objective import GroupedObjective
 from jaxmix.estimate.grouped_search import search_grouped
 from jaxmix.estimate.identify import identify
-from jaxmix.estimate.loop import Search, Status, rehearse
+from jaxmix.estimate.loop import Search, Status
 from jaxmix.estimate.objective import Chosen, IndependentObjective, Objective, Params
 from jaxmix.estimate.prepare import prepare
 from jaxmix.estimate.readout import Coefficients, GroupEstimate
@@ -22,7 +22,6 @@ from jaxmix.estimate.start import starting_points
 from jaxmix.model.design import Design
 from jaxmix.model.families import Family
 from jaxmix.model.regression import CountRegression
-from jaxmix.threads import meanwhile
 
 
 class ByRow(NamedTuple):
@@ -75,13 +74,13 @@ def estimate(
     with jax.set_mesh(mesh):
         prepared = prepare(family, design, identified, row_mesh=mesh)
         batch = prepared.batch(design.count[None])
-        with meanwhile(lambda: rehearse(batch)):
-            start = np.asarray(starting_points(batch, prepared.shares, chosen))
-            found, objective = maximize(batch, start, chosen, by_quadrature, optimizer)
+        start = np.asarray(starting_points(batch, prepared.shares, chosen))
+        found, objective = maximize(batch, start, chosen, by_quadrature, optimizer)
         if isinstance(objective, GroupedObjective):
             effects, information, _ = _only(objective.posterior(found.best.params, chosen))
             nodes, information = int(objective.nodes[0]) or None, information[: len(design.count)]
 
+    leaves, slope, _ = _only(batch.coordinates.leaves(found.best.params))
     found, coordinates, unit = _only(found), prepared.coordinates, _only(batch.coordinates.unit)
     point, converged = found.best, bool(found.converged)
     at_zero = is_at_zero(point) & converged
@@ -91,6 +90,7 @@ def estimate(
         own = places.coef[part][: known.basis.rank]
         coef[part], parts[part] = readout.coefficients(
             point,
+            (leaves[own], slope[own]),
             errors,
             own,
             known,

@@ -1,6 +1,5 @@
 """The one loop that drives an Optax optimizer to each set's minimum, and says whether it got there."""
 
-import dataclasses
 import enum
 import functools
 import math
@@ -15,8 +14,6 @@ from jax.sharding import Mesh
 from jax.tree_util import Partial
 from jaxtyping import Bool, Float, Int
 
-from jaxmix.estimate.batch import Batch
-from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.estimate.newton import ROUNDING, invert, newton
 from jaxmix.estimate.objective import Chosen, Objective, Params
 from jaxmix.likelihood.independent import Quadratic
@@ -50,8 +47,6 @@ class Point(NamedTuple):
     """What is known at one value of the parameters, for each set of counts or for one."""
 
     params: Float[Numbers, "*sets n"]
-    leaves: Float[Numbers, "*sets n"]  # the model's, with their slopes in `params`
-    slope: Float[Numbers, "*sets n"]
     value: Float[Numbers, "*sets"]
     decrement: Float[Numbers, "*sets"]
     is_convex: Bool[Numbers, "*sets"]
@@ -110,7 +105,7 @@ def minimize(
     for _ in range(limit):
         # Newton's method needs no function, so its step is one program for data of any length.
         function = None if optimizer is NEWTON else objective.traceable()
-        shared, total = (batch.coordinates, batch.nobs, function), objective.expand(params, running)
+        shared, total = (batch.nobs, function), objective.expand(params, running)
         *found, state = advance(optimizer, batch.mesh, *shared, running, state, params, total)
         (point, params), steps = jax.tree.map(np.asarray, found), steps + running
         best = point if best is None else best
@@ -135,15 +130,6 @@ def minimize(
     return Search(best, np.where(is_near, near, status), steps)
 
 
-def rehearse(batch: Batch) -> None:
-    """Take one of Newton's steps on nothing, so that it compiles while an objective is being traced."""
-    sets, size = batch.coordinates.unit.shape
-    params, chosen = np.ones((sets, size)), np.zeros(sets, bool)
-    total = Quadratic(np.zeros(sets), params, np.tile(np.eye(size), (sets, 1, 1)))
-    state = initial_state(NEWTON, batch.mesh, params)
-    advance(NEWTON, batch.mesh, batch.coordinates, batch.nobs, None, chosen, state, params, total)
-
-
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def initial_state(
     optimizer: optax.GradientTransformation, mesh: Mesh | None, params: Array
@@ -159,7 +145,6 @@ def initial_state(
 def advance(
     optimizer: optax.GradientTransformation,
     mesh: Mesh | None,
-    coordinates: Coordinates,
     nobs: Array,
     function: Any,
     chosen: Array,
@@ -168,12 +153,7 @@ def advance(
     total: Quadratic,
 ) -> tuple[Point, Array, Any]:
     def of_one(
-        coordinates: Coordinates,
-        nobs: Array,
-        unit: Array,
-        state: Any,
-        params: Array,
-        total: Quadratic,
+        nobs: Array, state: Any, params: Array, total: Quadratic
     ) -> tuple[Point, Array, Any]:
         # Optimizers see the mean over rows, so that a learning rate suits any amount of data.
         value, gradient, hessian = (x / nobs for x in total)
@@ -187,13 +167,9 @@ def advance(
             value_fn=lambda params, hessian: function(params) / nobs,
         )
         inverse, is_convex = invert(hessian)
-        covariance = inverse / nobs
-        step = -covariance @ total.gradient
-        own = dataclasses.replace(coordinates, unit=unit)
-        leaves, slope, decrement = own.leaves(params), own.slope(params), -total.gradient @ step
-        point = Point(params, leaves, slope, total.value, decrement, is_convex, covariance, step)
+        covariance, step = inverse / nobs, -(inverse @ gradient)
+        point = Point(params, total.value, -total.gradient @ step, is_convex, covariance, step)
         return point, optax.apply_updates(params, updates), state
 
     cost = MATRICES_PER_STEP * params.shape[1] ** 2
-    shared = Partial(of_one, dataclasses.replace(coordinates, unit=None), nobs)
-    return map_chosen(shared, chosen, coordinates.unit, state, params, total, cost=cost, mesh=mesh)
+    return map_chosen(Partial(of_one, nobs), chosen, state, params, total, cost=cost, mesh=mesh)

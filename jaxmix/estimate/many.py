@@ -117,7 +117,9 @@ class ManyEstimator:
         coef = drift.reported(coef)
 
         at_zero, unit = is_at_zero(point), np.asarray(batch.coordinates.unit)
-        dispersion = np.exp(point.leaves[:, is_root]) * ~at_zero[:, is_root]
+        with np.errstate(all="ignore"):  # a search that failed may have ended anywhere
+            leaves = batch.coordinates.leaves(point.params)[0]
+        dispersion = np.exp(leaves[:, is_root]) * ~at_zero[:, is_root]
         sd = (abs(point.params) * ~at_zero)[:, self._prepared.coordinates.is_sd]
         nobs = weight.sum(axis=1)
         return Estimates(

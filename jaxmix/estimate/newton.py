@@ -44,7 +44,7 @@ def newton() -> optax.GradientTransformationExtraArgs:
         hessian: Matrix,
         **_: Any,
     ) -> tuple[Vector, NewtonState]:
-        step = -invert(hessian)[0] @ gradient
+        step = -(invert(hessian)[0] @ gradient)
         step /= jnp.maximum(1, jnp.max(abs(step)) / MAX_STEP)
         required = SUFFICIENT_DECREASE * state.expected_change + ROUNDING * abs(state.value)
         accept = (value <= state.value + required) & jnp.isfinite(step).all()

@@ -76,6 +76,7 @@ def independent_errors(
 
 def coefficients(
     point: Point,
+    leaves_with_slopes: tuple[np.ndarray, np.ndarray],
     errors: Float[np.ndarray, "errors n"],
     places: Int[np.ndarray, " rank"],
     known: Identified,
@@ -85,7 +86,8 @@ def coefficients(
     converged: bool,
 ) -> tuple[np.ndarray, Coefficients]:
     """Finite coefficients for the model, and those to report. `unit` is 0 unless it is a root."""
-    leaves, jacobian = point.leaves[places], known.basis.transform * point.slope[places]
+    leaves, slopes = leaves_with_slopes
+    jacobian = known.basis.transform * slopes
     errors = errors[:, places] @ jacobian.T
     covariance = errors.T @ errors
     step = jacobian @ point.step[places] * converged

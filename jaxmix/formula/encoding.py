@@ -11,6 +11,7 @@ from formulaic.parser.types import Factor
 
 from jaxmix.exceptions import quoted
 from jaxmix.formula.ambiguity import row_name
+from jaxmix.formula.frames import holds_labels
 from jaxmix.formula.limits import MAX_COLUMNS, check_size
 from jaxmix.formula.terms import Terms, alone, check_stand_ins, column_roles, needed_columns
 from jaxmix.formula.vocabulary import FUNCTIONS, python_name, unknown_part
@@ -107,6 +108,8 @@ def _find_across_rows(encoder: Encoder, predictor: Predictor, frame: pd.DataFram
 
 def evaluate_number(factor: Factor, frame: pd.DataFrame) -> np.ndarray:
     """One factor that must be a number in each row."""
+    if factor.eval_method is Factor.EvalMethod.LOOKUP and not holds_labels(frame[factor.expr]):
+        return frame[factor.expr].to_numpy(float)
     return _one_number(*_materialize(_blank_spec(alone(factor)), frame))
 
 
@@ -128,7 +131,9 @@ def _blank_spec(formula: SimpleFormula) -> ModelSpec:
 
 
 def _encode(encoder: Encoder, frame: pd.DataFrame) -> tuple[Encoder, Predictor]:
-    frame = pd.DataFrame(index=[0]) if encoder.is_shared else frame
+    if encoder.fixed.formula == ["1"] and not encoder.offsets:  # formulaic would take milliseconds
+        rows = 1 if encoder.is_shared else len(frame)
+        return encoder._replace(names=["Intercept"]), Predictor(np.ones((1, rows)), np.zeros(rows))
     spec, columns = _materialize(encoder.fixed, frame)
     sizes = np.max(
         [np.zeros(len(columns)), *by_rows(lambda at: abs(columns[:, at]).max(axis=1), len(frame))],

@@ -43,10 +43,9 @@ def read_columns(data: Any, names: Iterable[str]) -> pd.DataFrame:
             raise ValueError(f"The data have several columns named `{name}`. Rename all but one.")
     if isinstance(data, pd.DataFrame):
         frame = data[names]
-        encoded = {name: x for name, x in frame.items() if _is_dictionary(x.dtype)}
-        return frame.assign(
-            **{name: x.array.__arrow_array__().to_pandas().array for name, x in encoded.items()}
-        )
+        for name in frame.columns[[_is_dictionary(dtype) for dtype in frame.dtypes]]:
+            frame[name] = frame[name].array.__arrow_array__().to_pandas().array
+        return frame
     if isinstance(data, Mapping):
         return _from_mapping(data, names)
     table = nw.from_native(data, eager_only=True)
@@ -71,7 +70,8 @@ def like_fitted(frame: pd.DataFrame, held_labels: Mapping[str, bool]) -> pd.Data
             raise ValueError(
                 f"Column `{name}` held numbers in the fit, but holds labels here{stray_cell(column)}."
             )
-    return frame.astype({name: "category" for name in frame if held_labels[name]})
+    numbered = [name for name, x in frame.items() if held_labels[name] and not holds_labels(x)]
+    return frame.astype(dict.fromkeys(numbered, "category")) if numbered else frame
 
 
 def as_labels(values: pd.Series) -> pd.Series:

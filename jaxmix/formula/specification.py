@@ -22,7 +22,7 @@ from jaxmix.formula.frames import (
     with_plain_dtypes,
 )
 from jaxmix.formula.grouping import GroupEncoder, Named, arrange, learn_groups
-from jaxmix.formula.terms import check_names, needed_columns, parse_model, parse_side
+from jaxmix.formula.terms import CONSTANT, check_names, needed_columns, parse_model, parse_side
 from jaxmix.model.design import Design, Predictor, Predictors
 from jaxmix.model.families import FAMILIES, Family
 
@@ -80,7 +80,7 @@ class Specification(NamedTuple):
         by = [name for group in groups if meaning == "fitted" or with_labels for name in group.by]
         given = read_columns(data, columns + by)
         complete = given.notna().all(axis=1).to_numpy()
-        given = given[complete]
+        given = given if complete.all() else given[complete]
         frame = like_fitted(with_plain_dtypes(given[columns]), self.held_labels)
         predictors = {part: encoder.encode(frame) for part, encoder in self.encoders.items()}
         unseen = np.full(len(frame), -1)
@@ -145,7 +145,7 @@ def specify(
         family, groups = FAMILIES["pln"], [pair for pair in groups if pair[0].name != row_effect]
     if family.has_dispersion and "dispersion" not in sides:
         encoders["dispersion"], predictors["dispersion"] = learn(
-            parse_side("~ 1", []), frame, weight, is_mean=False
+            CONSTANT, frame, weight, is_mean=False
         )
 
     group_encoders, groupings = zip(*arrange(groups), strict=True) if groups else ((), ())

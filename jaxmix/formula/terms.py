@@ -45,6 +45,9 @@ class Terms(NamedTuple):
         ]
 
 
+CONSTANT = Terms(SimpleFormula([Term([Factor("1", eval_method="literal")])]))
+
+
 def parse_model(formula: str, available: list[str], has_response: bool) -> tuple[Factor, Terms]:
     """The response and the right-hand side."""
     parsed, bars = _parse(formula, available)
