@@ -28,10 +28,8 @@ def _rows(options: argparse.Namespace) -> Iterator[list[str]]:
     large["y"] = draw_counts(rng, "nb2", 1 + 0.5 * large["x"].to_numpy())
     nested = f"{TICKS} + (1 | location/brood)"
     for name, data, formula in [("grouse, nested", ticks, nested), ("1e5 rows", large, "y ~ x")]:
-        (ours,), peer = (
-            race([jm.fit(formula, data).check], 0, rounds=1),
-            _dharma(options.rscript, data, formula),
-        )
+        (ours,) = race([jm.fit(formula, data).check], 0, rounds=1)
+        peer = _dharma(options.rscript, data, formula)
         yield [f"`check`, {name}", duration(peer), versus(ours.warm, peer), duration(ours.first)]
     fits = [jm.fit(nested, ticks, family=family) for family in ("nb2", "pln")]
     (ours,) = race([lambda: jm.compare(*fits)], 0, rounds=1)

@@ -13,7 +13,7 @@ import jaxmix as jm
 from benchmarks.timing import duration, print_table, versus
 
 HERE = Path(__file__).parent
-PEER_RUNS, PEER_SECONDS = 3, 6  # a peer runs this often, unless it has already taken this long
+PEER_RUNS, PEER_SECONDS = 5, 2  # a peer runs this often, unless it has already taken this long
 TIME_LIMIT = 600
 
 # The likeliest to be fastest, of glmm, gpboost, statsmodels, fixest, MASS, glmmTMB and lme4.
@@ -29,7 +29,7 @@ PEERS = {
         name: ["statsmodels", "fixest", "glmm"]
         for name in ("nb_100_rows", "nb_1e4_rows", "nb_sparse", "nb_large", "poisson_glm")
     },
-    "nb_factor": ["statsmodels", "glmm"],
+    "nb_factor": ["glmm"],
     "nb1_glm": ["statsmodels"],
     "zinb_glm": ["statsmodels"],
     "pig_glm": [],

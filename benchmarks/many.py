@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import jaxmix as jm
-from benchmarks.fits import HERE, PEER_RUNS, output
+from benchmarks.fits import HERE, output
 from benchmarks.growth import MANY as FORMULA
 from benchmarks.make_workloads import write_many_responses
 from benchmarks.timing import duration, print_table, race, versus
@@ -26,7 +26,7 @@ def workload(folder: Path, seed: int) -> list[pd.DataFrame]:
 def _speed(options: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
     design, counts = workload(folder, options.seed)
     command = options.bioconductor, HERE / "time_peers.R", folder, "many", "glmGamPoi"
-    peer = min(float(output(*command).split()[-2]) for _ in range(PEER_RUNS))
+    peer = min(float(output(*command).split()[-2]) for _ in range(3))
     for family in ("nb2", "pln", "poisson", "nb1", "pig"):
         fit = functools.partial(jm.fit_many, FORMULA, design, counts, family=family)
         (ours,), (test,) = race([fit], 0, 2), race([functools.partial(fit().test, "treated")], 0, 1)
@@ -50,10 +50,8 @@ def experiment(
     design = pd.DataFrame(
         {"g": np.arange(rows) % (groups or rows), "exposure": rng.lognormal(0, 0.3, rows)}
     )
-    design["treated"], is_changed = (
-        design["g"] % 2,
-        np.arange(RESPONSES) < CHANGED_SHARE * RESPONSES,
-    )
+    design["treated"] = design["g"] % 2
+    is_changed = np.arange(RESPONSES) < CHANGED_SHARE * RESPONSES
     effect = is_changed * rng.choice([-4, 4], RESPONSES) / np.sqrt(groups or rows)
     log_rate = rng.normal(log_mean, 2, RESPONSES) + np.outer(design["treated"], effect)
     log_rate += rng.normal(0, 0.5 * bool(groups), log_rate.shape)[design["g"]]

@@ -18,7 +18,7 @@ if __name__ == "__main__":
     model = json.loads((folder / "workloads.json").read_text())[workload]
     options = {"method": sys.argv[3]} if sys.argv[3:] else {}
     table, seconds = pd.read_csv(folder / f"{workload}.csv"), []
-    for call in range(4):
+    for call in range(6):
         fresh = table.copy() if call else table
         start = time.perf_counter()
         fit = jm.fit(data=fresh, **model, **options)

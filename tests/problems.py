@@ -40,10 +40,8 @@ class Problem(NamedTuple):
     data: pd.DataFrame
 
     def fit(self, data=None):
-        formula, data = (
-            "y ~ x + b + offset(log(e))" + self.groups,
-            self.data if data is None else data,
-        )
+        formula = "y ~ x + b + offset(log(e))" + self.groups
+        data = self.data if data is None else data
         with warnings.catch_warnings(action="ignore", category=jm.DataWarning):
             return jm.fit(formula, data, family=self.family, **self.options)
 

@@ -25,10 +25,8 @@ def residuals(fitted: Fitted, data: Any, kind: str, seed: int) -> np.ndarray:
         gap, sd = count - predicted.mean, np.sqrt(law.variance)
         return predicted.to_given_rows(np.divide(gap, sd, out=np.zeros_like(gap), where=gap != 0))
     # A uniform point on the cdf's step at the count, read from the nearer end so that no tail is lost.
-    share, log_mass = (
-        np.random.default_rng(seed).random(len(count)),
-        np.asarray(law.log_prob(count)),
-    )
+    share = np.random.default_rng(seed).random(len(count))
+    log_mass = np.asarray(law.log_prob(count))
     with np.errstate(invalid="ignore"):
         lower = np.logaddexp(law.log_tails(count - 1)[0], log_mass + np.log(share))
         upper = np.logaddexp(law.log_tails(count)[1], log_mass + np.log1p(-share))

@@ -7,14 +7,15 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
-from jaxtyping import PRNGKeyArray
 
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.groups import matrix
 from jaxmix.analysis.prediction import Predicted, predict
 from jaxmix.model.design import Linear
 from jaxmix.model.families import Family
+from jaxmix.numerics.chunks import chunk_size
 from jaxmix.progress import progress
+from jaxmix.threads import in_threads
 
 BATCH = 2**21  # counts drawn at once
 
@@ -44,10 +45,8 @@ def draw_counts(
             log_mean = (
                 log_mean + np.einsum("dre,re->dr", effects, columns.T @ matrix(group)) * unseen
             )
-    linear = predicted.linear | {
-        "mean": np.broadcast_to(log_mean, (draws, len(predicted.variance)))
-    }
-    counts = _sample(predicted.family, linear, jax.random.key(rng.integers(2**62)))
+    shape = draws, len(predicted.variance)
+    counts = _sample_in_blocks(predicted.family, predicted.linear | {"mean": log_mean}, shape, rng)
     return np.where(predicted.linear["mean"] == -np.inf, 0, counts)
 
 
@@ -56,6 +55,27 @@ def check_draws(draws: int, least: int) -> None:
         raise ValueError(f"`draws` must be a whole number, at least {least}, but got {draws!r}.")
 
 
+def _sample_in_blocks(
+    family: Family, linear: dict[str, Any], shape: tuple[int, int], rng: np.random.Generator
+) -> np.ndarray:
+    """Blocks of one size share one program, whatever the rows and the draws."""
+    size, counts = chunk_size(2), np.empty(shape[0] * shape[1], np.int64)
+    varying = {
+        part: np.broadcast_to(x, shape).ravel()
+        for part, x in linear.items()
+        if part == "mean" or (x != x[:1]).any()
+    }
+    shared, seed = {part: x[:1] for part, x in linear.items()}, rng.integers(2**62)
+
+    def fill(start: int) -> None:
+        block = {part: np.resize(x[start : start + size], size) for part, x in varying.items()}
+        drawn = _sample(family, shared | block, seed + start)
+        counts[start : start + size] = np.asarray(drawn)[: len(counts) - start]
+
+    list(in_threads(fill, range(0, len(counts), size), "Drawing"))
+    return counts.reshape(shape)
+
+
 @functools.partial(jax.jit, static_argnums=0)
-def _sample(family: Family, linear: Linear, key: PRNGKeyArray) -> Array:
-    return family.law(linear).sample(key)
+def _sample(family: Family, linear: Linear, seed: int) -> Array:
+    return family.law(linear).sample(jax.random.key(seed))

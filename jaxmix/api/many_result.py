@@ -35,10 +35,8 @@ class ManyFits:
         owner = np.full(len(fitted.responses), jax.process_index())
         found, owners = join_hosts((fitted.estimates, owner), mesh)
         self._estimates, self._is_own = found, owners == jax.process_index()
-        index, names = (
-            _response_names(fitted.responses.names, len(owners), mesh),
-            specification.names("mean"),
-        )
+        index = _response_names(fitted.responses.names, len(owners), mesh)
+        names = specification.names("mean")
 
         def column(values: np.ndarray, name: str) -> pd.Series:
             return pd.Series(values, index, name=name, copy=True)
@@ -71,10 +69,8 @@ class ManyFits:
 
         The `estimate` of a term with several columns is NaN. On several hosts, all must call this.
         """
-        encoder, aliased = (
-            self._specification.encoders["mean"],
-            self._fitted.estimator.basis.aliased,
-        )
+        encoder = self._specification.encoders["mean"]
+        aliased = self._fitted.estimator.basis.aliased
         terms = encoder.fixed.term_indices if encoder.fixed.structure else {}
         places = {str(term): list(at) for term, at in terms.items()}
         places |= {column: [i] for i, column in enumerate(encoder.names)}

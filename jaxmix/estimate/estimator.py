@@ -17,7 +17,7 @@ from jaxmix.estimate.loop import Search, Status
 from jaxmix.estimate.objective import Chosen, IndependentObjective, Objective, Params
 from jaxmix.estimate.prepare import prepare
 from jaxmix.estimate.readout import Coefficients, GroupEstimate
-from jaxmix.estimate.search import is_at_zero, search
+from jaxmix.estimate.search import search
 from jaxmix.estimate.start import starting_points
 from jaxmix.model.design import Design
 from jaxmix.model.families import Family
@@ -83,7 +83,7 @@ def estimate(
     leaves, slope, _ = _only(batch.coordinates.leaves(found.best.params))
     found, coordinates, unit = _only(found), prepared.coordinates, _only(batch.coordinates.unit)
     point, converged = found.best, bool(found.converged)
-    at_zero = is_at_zero(point) & converged
+    at_zero = point.at_zero & converged
     places, errors = coordinates.places, readout.independent_errors(point, coordinates.is_held)
     parts, coef = {}, {}
     for part, known in identified.items():

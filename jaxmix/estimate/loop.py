@@ -67,6 +67,12 @@ class Point(NamedTuple):
         slack = np.where(abs(self.step).max(axis=-1) > LONG_STEP, DRIFTING / EXACT, 1)
         return self.is_convex & (self.decrement <= slack * self.tolerance)
 
+    @property
+    def at_zero(self) -> Bool[np.ndarray, "*sets n"]:
+        """Which coordinates are as near to 0 as the search is to the minimum, in standard errors."""
+        nearness = 100 * np.maximum(self.decrement, self.tolerance)
+        return self.params**2 <= nearness[..., None] * self.variances
+
 
 class Search(NamedTuple):
     best: Point
@@ -96,10 +102,8 @@ def minimize(
     """
     limit = limit or (NEWTON_STEPS if optimizer is None else OTHER_STEPS)
     optimizer, batch = NEWTON if optimizer is None else optimizer, objective.batch
-    status, steps = (
-        np.where(chosen, Status.STEP_LIMIT, Status.NOT_TRIED),
-        np.zeros(len(chosen), int),
-    )
+    status = np.where(chosen, Status.STEP_LIMIT, Status.NOT_TRIED)
+    steps = np.zeros(len(chosen), int)
     state, best, running = initial_state(optimizer, batch.mesh, params), None, chosen
     idle, patience = np.zeros_like(steps), IDLE_STEPS if optimizer is NEWTON else limit
     for _ in range(limit):

@@ -15,7 +15,6 @@ from jaxmix.estimate.identify import identify_design
 from jaxmix.estimate.loop import Search, Status, minimize
 from jaxmix.estimate.objective import Chosen, IndependentObjective
 from jaxmix.estimate.prepare import prepare
-from jaxmix.estimate.search import is_at_zero
 from jaxmix.estimate.start import starting_points
 from jaxmix.model.design import Design
 from jaxmix.model.families import Family
@@ -48,12 +47,10 @@ class ManyEstimator:
     def __init__(
         self, family: Family, design: Design, by_quadrature: bool, mesh: Mesh | None
     ) -> None:
-        self.family, self.design, self.by_quadrature, self.mesh = (
-            family,
-            design,
-            by_quadrature,
-            mesh,
-        )
+        self.family = family
+        self.design = design
+        self.by_quadrature = by_quadrature
+        self.mesh = mesh
         identified = identify_design(family, design)
         self.basis = identified["mean"].basis
         self._prepared = prepare(family, design, identified, padded=False)
@@ -116,7 +113,7 @@ class ManyEstimator:
         drift = readout.find_drift(step, se, self.design.predictors["mean"].columns, weight > 0)
         coef = drift.reported(coef)
 
-        at_zero, unit = is_at_zero(point), np.asarray(batch.coordinates.unit)
+        at_zero, unit = point.at_zero, np.asarray(batch.coordinates.unit)
         with np.errstate(all="ignore"):  # a search that failed may have ended anywhere
             leaves = batch.coordinates.leaves(point.params)[0]
         dispersion = np.exp(leaves[:, is_root]) * ~at_zero[:, is_root]
@@ -149,10 +146,8 @@ class ManyEstimator:
             alone.by_row.informative
         )
         if spread := alone.parts.get("dispersion"):
-            found.dispersion[i], found.root_variance[i] = (
-                np.exp(spread.estimate[0]),
-                spread.root_variance,
-            )
+            found.dispersion[i] = np.exp(spread.estimate[0])
+            found.root_variance[i] = spread.root_variance
         found.group_sd[i] = sum(abs(group.factor.entries[0]) for group in alone.groups)
 
     def _degrees_of_freedom(

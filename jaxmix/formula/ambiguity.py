@@ -65,7 +65,7 @@ def check_labels(name: str, levels: Iterable[object]) -> None:
             f"Column `{name}` has blank cells ({blank[0]!r}). Make them missing or, if blank is a "
             "level, make the column a categorical."
         )
-    if pairs := [" and ".join(map(repr, same)) for same in alike.values() if len(same) > 1]:
+    if pairs := [" and ".join(sorted(map(repr, same))) for same in alike.values() if len(same) > 1]:
         warn(
             f"Levels of `{name}` differ only in case, spaces or encoding, and are fitted apart: "
             f"{'; '.join(pairs[:5])}. Merge them or, if they do differ, make the column a categorical.",

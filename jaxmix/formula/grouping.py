@@ -91,8 +91,8 @@ def _learn(
     ]
     codes, levels = _factorize(labels, terms[0].by)
     for name in terms[0].by:
-        if labels[name].dtype != "category" and levels.unique(name).dtype.kind in "OU":
-            check_labels(name, levels.unique(name).tolist())
+        if labels[name].dtype.kind in "OU" and labels[name].dtype != "category":
+            check_labels(name, set(levels.get_level_values(name).tolist()))
     encoder = GroupEncoder(terms[0].by, levels, tuple(one for one, _ in learnt))
     if len(levels) < 2:
         raise ValueError(

@@ -9,8 +9,8 @@ from jaxtyping import Int
 from jaxmix.formula import rows
 from jaxmix.formula.frames import column_names, read_columns, with_plain_dtypes
 from jaxmix.formula.grouping import arrange
+from jaxmix.formula.names import needed_columns
 from jaxmix.formula.specification import Specification
-from jaxmix.formula.terms import needed_columns
 from jaxmix.model.design import Design
 from jaxmix.model.groups import Grouping
 
@@ -48,10 +48,8 @@ def observe(specification: Specification, data: Any) -> Observed:
         levels, codes = np.unique(codes, return_inverse=True)
         grouping = Grouping(codes, columns, np.zeros(len(levels), int), (), False)
         groups.append((encoder._replace(levels=pd.Index(levels)), grouping))
-    arranged, fitted = (
-        arrange(groups) if groups else [],
-        [group.name for group in specification.groups],
-    )
+    arranged = arrange(groups) if groups else []
+    fitted = [group.name for group in specification.groups]
     weight = rows.without_unexposed(weight, count, new.predictors["mean"], frame)
     design = Design(count, weight, new.predictors, tuple(grouping for _, grouping in arranged))
     return Observed(

@@ -1,6 +1,5 @@
 """A whole model's formulas, read against the data."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -22,7 +21,8 @@ from jaxmix.formula.frames import (
     with_plain_dtypes,
 )
 from jaxmix.formula.grouping import GroupEncoder, Named, arrange, learn_groups
-from jaxmix.formula.terms import CONSTANT, check_names, needed_columns, parse_model, parse_side
+from jaxmix.formula.names import check_names, needed_columns, unmarked_columns
+from jaxmix.formula.terms import CONSTANT, Terms, parse_model, parse_side
 from jaxmix.model.design import Design, Predictor, Predictors
 from jaxmix.model.families import FAMILIES, Family
 
@@ -105,28 +105,13 @@ def specify(
     """With no response, the counts come from elsewhere, and those of the design are 0."""
     if not isinstance(freq_weights, str | None):
         raise TypeError("`freq_weights` must be the name of a column.")
-    available = column_names(data)
-    for formula in formulas.values():
-        check_names(str(formula), data if isinstance(data, pd.DataFrame | Mapping) else available)
-    response, terms = parse_model(
-        formulas["mean"], _without(available, [freq_weights]), has_response
-    )
+    response, sides = _parse(formulas, data, freq_weights, has_response)
+    available, terms = column_names(data), sides["mean"]
     others = needed_columns([response], available) + ([freq_weights] if freq_weights else [])
-    sides = {
-        part: parse_side(text, _without(available, others))
-        for part, text in formulas.items()
-        if part != "mean"
-    }
-    sides = {"mean": terms} | sides
-    columns = needed_columns((f for side in sides.values() for f in side.factors), available)
-    given = read_columns(
-        data, others + columns + [name for term in terms.groups for name in term.by]
-    )
-    factors = [response, *(factor for side in sides.values() for factor in side.factors)]
-    unmarked = (
-        f for f in factors if not f.expr.startswith("C(") and not re.search("[=!]=|isin", f.expr)
-    )
-    for name in dict.fromkeys(others + needed_columns(unmarked, available)):
+    factors = [factor for side in sides.values() for factor in side.factors]
+    columns, by = needed_columns(factors, available), [x for term in terms.groups for x in term.by]
+    given = read_columns(data, others + columns + by)
+    for name in dict.fromkeys(others + unmarked_columns(factors, available)):
         check_predictor(given[name])
     complete = rows.complete_rows(given)
     kept, weight = rows.weighted_rows(complete, freq_weights)
@@ -176,6 +161,20 @@ def specify(
         design,
         Source(snapshot(data), positions, frame[encoders["mean"].label_columns(columns)]),
     )
+
+
+def _parse(
+    formulas: dict[str, str], data: Any, freq_weights: str | None, has_response: bool
+) -> tuple[Factor, dict[str, Terms]]:
+    """The response and each part's terms, where `.` stands for neither the response nor the weights."""
+    names = column_names(data)
+    for formula in formulas.values():
+        check_names(str(formula), data if isinstance(data, pd.DataFrame | Mapping) else names)
+    names = _without(names, [freq_weights])
+    response, terms = parse_model(formulas["mean"], names, has_response)
+    names = _without(names, needed_columns([response], names))
+    sides = {part: parse_side(text, names) for part, text in formulas.items() if part != "mean"}
+    return response, {"mean": terms} | sides
 
 
 def _find_row_effect(

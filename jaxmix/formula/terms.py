@@ -1,24 +1,16 @@
-"""The parts of a formula, and the columns that each needs."""
+"""A formula's text to its parts: the response, fixed terms, offsets and group terms."""
 
-import ast
-import builtins
 import keyword
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from formulaic import Formula, SimpleFormula, StructuredFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import Factor, Term
-from formulaic.transforms import TRANSFORMS
 
 from jaxmix.formula.bars import PLACEHOLDER, Bar, cut_bars
-from jaxmix.formula.vocabulary import FUNCTIONS, parse_expression, python_name
-
-# Quoted text, or a run of anything but spaces and operators.
-WORD = re.compile(r"""`[^`]*`|'[^']*'|"[^"]*"|[^][\s+*/:~(){}|,=<>^%!&`'"-]+""")
+from jaxmix.formula.names import WORD
 
 
 class GroupTerm(NamedTuple):
@@ -81,61 +73,6 @@ def parse_side(formula: str, available: list[str]) -> Terms:
     return _sort_terms(parsed, bars, formula)
 
 
-def needed_columns(factors: Iterable[Factor], available: list[str]) -> list[str]:
-    """Every name that is neither called nor known, whether or not the data have it."""
-    # formulaic's own list leaves out the arguments of `scale`, `bs` and other stateful transforms.
-    names: list[str] = []
-    for factor in factors:
-        if factor.eval_method is Factor.EvalMethod.LOOKUP:
-            names.append(factor.expr)
-        elif factor.eval_method is Factor.EvalMethod.PYTHON:
-            known = {*TRANSFORMS, *FUNCTIONS, *dir(builtins)}.difference(available)
-            spelt = {python_name(name): name for name in available}
-            names += [spelt.get(name, name) for name in _names_in(factor.expr) if name not in known]
-    return list(dict.fromkeys(names))
-
-
-def column_roles(factors: Iterable[Factor]) -> dict[str, set[str]]:
-    """How each name is used: as the `"labels"` of `C`, in `"logic"`, or as a `"number"`."""
-    roles = defaultdict(set)
-    for factor in factors:
-        if factor.eval_method is not Factor.EvalMethod.PYTHON:
-            roles[python_name(factor.expr)].add("number")
-            continue
-        tree, aliases = parse_expression(factor.expr)
-        for parent in ast.walk(ast.Expression(tree)):
-            is_labels = isinstance(parent, ast.Call) and ast.unparse(parent.func) == "C"
-            is_logic = isinstance(getattr(parent, "op", None), ast.BitAnd | ast.BitOr | ast.Invert)
-            for node in ast.iter_child_nodes(parent):
-                if isinstance(node, ast.Name):
-                    role = "labels" if is_labels else "logic" if is_logic else "number"
-                    roles[python_name(aliases.get(node.id, node.id))].add(role)
-    return roles
-
-
-def check_names(formula: str, names: Iterable[object]) -> None:
-    """Refuse a column that the formula would use, but that formulaic would lose."""
-    words = WORD.findall(formula)
-    for name in names:
-        is_used = "." in words or f"`{name}`" in words or (name == "Intercept" and name in words)
-        if is_used and (name in ("1", "Intercept") or not isinstance(name, str)):
-            raise ValueError(
-                f"A formula cannot use a column named {name!r}. Rename it, as with `add_prefix('x')`."
-            )
-
-
-def check_stand_ins(factors: list[Factor], available: list[str]) -> None:
-    """formulaic files what a transform learns under `a_b` for `a b`, and loses it if that is taken."""
-    stand_ins = Counter(re.sub(r"\W", "_", name) for name in needed_columns(factors, available))
-    for factor in (f for f in factors if f.eval_method is Factor.EvalMethod.PYTHON):
-        for name, uses in Counter(re.findall("`(.*?)`", factor.expr)).items():
-            if not name.isidentifier() and max(uses, stand_ins[re.sub(r"\W", "_", name)]) > 1:
-                raise ValueError(
-                    f"In `{factor}`, the name `{name}` cannot be told from another use of it, or from "
-                    "one that differs only in punctuation. Rename it with letters, digits and `_`."
-                )
-
-
 def _parse(formula: str, available: list[str]) -> tuple[Formula, dict[str, Bar]]:
     if not isinstance(formula, str):
         raise TypeError(
@@ -189,10 +126,8 @@ def _sort_terms(side: SimpleFormula, bars: dict[str, Bar], formula: str) -> Term
 
 def _group_terms(bar: Bar) -> list[GroupTerm]:
     """`a/b` is two terms, for `a` and `a:b`."""
-    (effects, _), (factors, _) = (
-        _parse(f"~ {bar.effects}", []),
-        _parse(f"0 + {bar.groups or 0}", []),
-    )
+    (effects, _) = _parse(f"~ {bar.effects}", [])
+    (factors, _) = _parse(f"0 + {bar.groups or 0}", [])
     by = [factor for term in factors for factor in term.factors]
     if (
         not effects
@@ -214,16 +149,6 @@ def _group_terms(bar: Bar) -> list[GroupTerm]:
 
 def _is_offset(factor: Factor) -> bool:
     return factor.eval_method is Factor.EvalMethod.PYTHON and factor.expr.startswith("offset(")
-
-
-def _names_in(expression: str) -> list[str]:
-    tree, aliases = parse_expression(expression)
-    nodes = list(ast.walk(tree))
-    calls = [node for node in nodes if isinstance(node, ast.Call)]
-    called = [call.func for call in calls]
-    names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
-    quoted = [ast.literal_eval(call.args[0]) for call in calls if ast.unparse(call.func) == "Q"]
-    return [aliases.get(name, name) for name in names] + quoted
 
 
 def alone(factor: Factor) -> SimpleFormula:

@@ -62,10 +62,8 @@ def _with_groups(fitted: FittedMany, null: ManyEstimator, tested: Tested) -> PVa
     if is_within:
         # At an SD of 0 the groups take nothing, and every row is a unit.
         is_pooled = found.group_sd == 0
-        units, df = (
-            np.where(is_pooled, found.nobs, units),
-            np.where(is_pooled, found.nobs - full.basis.rank, df),
-        )
+        units = np.where(is_pooled, found.nobs, units)
+        df = np.where(is_pooled, found.nobs - full.basis.rank, df)
     df = np.where(df > 0, df, np.nan)
     with np.errstate(over="ignore"):
         return _tail(df * np.expm1(statistic / np.maximum(units, 1)), q, df)

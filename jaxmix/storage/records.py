@@ -12,10 +12,11 @@ from jaxmix.estimate.basis import Basis
 from jaxmix.estimate.estimator import Estimate
 from jaxmix.estimate.loop import Status
 from jaxmix.estimate.readout import Coefficients, GroupEstimate
-from jaxmix.formula.encoding import Encoder, fitted_levels, restored_spec
+from jaxmix.formula.encoding import Encoder
 from jaxmix.formula.grouping import GroupEncoder
+from jaxmix.formula.matrices import fitted_levels, restored_spec
+from jaxmix.formula.names import needed_columns
 from jaxmix.formula.specification import Specification
-from jaxmix.formula.terms import needed_columns
 from jaxmix.formula.vocabulary import unknown_part
 from jaxmix.model.families import FAMILIES, Family, Zeros, find_family
 from jaxmix.model.groups import GroupFactor

@@ -53,10 +53,8 @@ def test_robust_covariances_of_a_poisson_fit(dozen):
 
 
 def test_robust_errors_under_weights_and_not_with_groups(dozen, grouped):
-    weighted, repeated = (
-        jm.fit("y ~ x", dozen, freq_weights="e"),
-        jm.fit("y ~ x", dozen.loc[dozen.index.repeat(dozen.e)]),
-    )
+    weighted = jm.fit("y ~ x", dozen, freq_weights="e")
+    repeated = jm.fit("y ~ x", dozen.loc[dozen.index.repeat(dozen.e)])
     for cluster in (None, "g"):
         assert_allclose(
             weighted.robust_cov(cluster=cluster), repeated.robust_cov(cluster=cluster), rtol=1e-6
@@ -118,10 +116,8 @@ def test_simulations_follow_each_rows_law_and_the_seed(fit, dozen):
 @pytest.mark.parametrize("groups", ["fitted", "zero", "new"])
 def test_simulated_groups(grouped, groups):
     data = {"g": ["a", "a", "b", "p", "p", "q"]}
-    counts, mean = (
-        grouped.simulate(data, draws=40_000, groups=groups),
-        grouped.predict(data, groups=groups),
-    )
+    counts = grouped.simulate(data, draws=40_000, groups=groups)
+    mean = grouped.predict(data, groups=groups)
     assert_allclose(counts.mean(axis=0), mean, rtol=0.03)
     # Rows covary only if they share an effect that is drawn anew.
     shared = np.expm1(grouped.group_sd["g"]["Intercept"] ** 2)

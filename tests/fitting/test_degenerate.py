@@ -71,10 +71,8 @@ def test_no_start_finds_a_higher_maximum(seeds):
 def test_a_fit_ignores_row_order_column_scale_and_level_names(seed):
     problem = problems.draw(seed)
     data = problem.data.sample(frac=1, random_state=0)
-    fit, moved = (
-        problem.fit(),
-        problem.fit(data.assign(x=1e-6 * data.x, g=(9 - data.g).map("g{}".format))),
-    )
+    fit = problem.fit()
+    moved = problem.fit(data.assign(x=1e-6 * data.x, g=(9 - data.g).map("g{}".format)))
     assert_allclose(moved.loglik, fit.loglik, atol=1e-6)
     assert_allclose(moved.predict(), fit.predict()[data.index], rtol=1e-4)
     assert_allclose(moved.se * [1, 1e-6, 1], fit.se, rtol=1e-3)

@@ -68,7 +68,7 @@ def replicate(
     # Ties are broken at random: the rows may be sorted by their counts.
     order = np.lexsort((np.random.default_rng(0).random(rows), cases.mean))
     ranges = np.argsort(order) * RANGES // rows
-    edges = _edges(family, cases, jax.random.fold_in(key, rows))
+    edges = _edges(family, cases, draws, jax.random.fold_in(key, rows))
     normal_scores = ndtri((np.arange(draws + 1) + 0.5) / (draws + 1))
     centred = cases.linear["mean"] - np.median(cases.linear["mean"])
 
@@ -95,13 +95,13 @@ def replicate(
     return Replicates(jax.device_get(total), edges, np.concatenate(residuals), sizes, held_out)
 
 
-def _edges(family: Family, cases: Cases, key: PRNGKeyArray) -> np.ndarray:
+def _edges(family: Family, cases: Cases, draws: int, key: PRNGKeyArray) -> np.ndarray:
     """Single counts while they are few, then wider bins, over the range of a trial simulation."""
     at = np.linspace(0, len(cases.counts) - 1, CHUNK_ROWS).astype(int)
     trial = _draw(
-        family, cases.counts[at], {part: x[at] for part, x in cases.linear.items()}, key, 0, 100
+        family, cases.counts[at], {part: x[at] for part, x in cases.linear.items()}, key, 0, draws
     )[0]
-    low, high = np.quantile(np.asarray(trial)[:, 1:], [0.005, 0.995]).round()
+    low, high = np.quantile(np.asarray(trial)[:, 1:101], [0.005, 0.995]).round()
     # Bins that only widen keep the frequencies from zigzagging.
     widths = np.sort(np.diff(np.geomspace(low + 4, high + 5, BINS - 1).round()))
     edges = low + np.cumsum(

@@ -1,0 +1,102 @@
+"""Where to search again, given the first maximum: the places where small samples have others."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool
+
+from jaxmix.estimate.coordinates import Coordinates
+from jaxmix.estimate.loop import Point
+from jaxmix.estimate.objective import Chosen, Params
+
+# Restarts from a root this near to 0, or this far from it, find whichever kind the first search missed.
+NEAR, FAR, FAR_SD = 1e-4, 2.5, 1.0
+# Coefficients of the zeros or the dispersion with a larger standard error than this can have several
+# maxima. So many of them are each tried from both sides.
+VAGUE, MOST_VAGUE = 0.5, 4
+# With groups a restart is costly, and not made for a root or an SD this many standard errors from 0.
+CLEAR, CLEAR_SD = 10.0, 4.0
+
+
+class Restart(NamedTuple):
+    chosen: Chosen
+    params: Params
+    is_probe: Chosen | bool = False  # so near its own maximum that one look may settle it
+
+
+def restarts(coordinates: Coordinates, start: Params, best: Point) -> Iterator[Restart]:
+    family = coordinates.template.family
+    yield from _across_boundaries(coordinates, start, best)
+    yield from _with_other_correlations(coordinates, start, best)
+    yield from _either_side_of_vague(coordinates, start, best)
+    if family.zeros.truncates and family.power == 1:
+        yield from _with_steep_slopes(coordinates, best)
+
+
+def _across_boundaries(coordinates: Coordinates, start: Params, best: Point) -> Iterator[Restart]:
+    is_root, is_sd = coordinates.is_root & ~np.asarray(coordinates.is_held), coordinates.is_sd
+    at_zero, is_clear = best.at_zero, _is_clear(coordinates, best)
+    for index in np.flatnonzero(is_root | is_sd):
+        is_zero = at_zero[:, index]
+        # They compete to explain the same spread, so one may have to leave 0 as another goes there.
+        moved = np.where(is_zero, NEAR, FAR_SD)[:, None]
+        restart = np.where((is_root | is_sd) & at_zero, moved, best.params)
+        far = FAR_SD if is_sd[index] else np.maximum(FAR, start[:, index])
+        restart[:, index] = np.where(is_zero, far, NEAR)
+        yield Restart(~is_clear[:, index], restart, ~is_zero)
+        if is_root[index] and is_sd.any():
+            rival = np.where(is_sd, NEAR, restart)
+            rival[:, index] = far
+            yield Restart(is_zero | ~is_clear[:, is_sd].any(axis=1), rival)
+
+
+def _with_other_correlations(
+    coordinates: Coordinates, start: Params, best: Point
+) -> Iterator[Restart]:
+    """In a few groups, a correlation can have a maximum on each side of 0."""
+    is_sd = coordinates.is_sd
+    for factor in coordinates.places.group_factors:
+        first = factor.entries[0]
+        for index in factor.entries[~is_sd[factor.entries]]:
+            mirrored, found = (
+                np.where(is_sd, NEAR, start),
+                best.params[:, first] * best.params[:, index],
+            )
+            mirrored[:, first], mirrored[:, index] = (
+                start[:, first],
+                -np.copysign(start[:, first], found),
+            )
+            yield Restart(~_is_clear(coordinates, best)[:, first], mirrored)
+
+
+def _either_side_of_vague(
+    coordinates: Coordinates, start: Params, best: Point
+) -> Iterator[Restart]:
+    is_other = np.zeros(start.shape[1], bool)
+    for part, places in coordinates.places.coef.items():
+        is_other[places] = part != "mean"
+    is_other &= ~coordinates.is_root & ~np.asarray(coordinates.is_held)
+    is_vague = is_other & (best.variances > VAGUE**2)
+    is_vague &= is_vague.cumsum(axis=1) <= MOST_VAGUE
+    for index in np.flatnonzero(is_vague.any(axis=0)):
+        for shift in (-FAR, FAR):
+            yield Restart(is_vague[:, index], start + shift * np.eye(len(is_other))[index])
+
+
+def _with_steep_slopes(coordinates: Coordinates, best: Point) -> Iterator[Restart]:
+    """A truncated NB1 has a law even at a mean of 0, so steep slopes can make a second maximum."""
+    level, *slopes = coordinates.places.coef["mean"]
+    for shift in (0, -FAR):
+        steep = best.params.copy()
+        steep[:, slopes] *= FAR
+        steep[:, level] += shift * np.sign(steep[:, level])
+        yield Restart(best.variances[:, slopes].max(axis=1, initial=0) > (VAGUE / 2) ** 2, steep)
+
+
+def _is_clear(coordinates: Coordinates, best: Point) -> Bool[np.ndarray, "sets n"]:
+    margin = np.where(coordinates.is_sd, CLEAR_SD, CLEAR) * np.sqrt(best.variances)
+    is_clear, is_sd = abs(best.params) > margin, coordinates.is_sd
+    # One clear SD shows that there are many groups, and then a small one has no rival either.
+    has_many = (is_clear & is_sd).any(axis=1, keepdims=True)
+    return (is_clear | (has_many & is_sd & ~best.at_zero)) & is_sd.any()
