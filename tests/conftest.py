@@ -1,8 +1,26 @@
+import os
+import shutil
+import tempfile
+
 import jax
 import pandas as pd
 import pytest
 
-jax.config.update("jax_num_cpu_devices", 4)
+
+def pytest_configure(config):
+    """Compiling takes most of the time, so the workers and their children share one new cache."""
+    cache = os.environ.get("JAX_COMPILATION_CACHE_DIR")
+    if not cache:
+        cache = tempfile.mkdtemp()
+        config.add_cleanup(lambda: shutil.rmtree(cache))
+    settings = {
+        "jax_compilation_cache_dir": cache,
+        "jax_persistent_cache_min_compile_time_secs": 0.05,
+        "jax_num_cpu_devices": 4,
+    }
+    for name, value in settings.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
 
 
 @pytest.fixture

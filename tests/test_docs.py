@@ -14,14 +14,9 @@ PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 @pytest.fixture
-def run(tmp_path, tmp_path_factory, monkeypatch):
+def run(tmp_path, monkeypatch):
     """Run code in a new process and an empty folder, and return what it prints."""
     monkeypatch.setenv("MPLBACKEND", "agg")
-    # The pages fit the same few models, so their processes share what they compile.
-    monkeypatch.setenv(
-        "JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "compiled")
-    )
-    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
     def run(code):
         command = [sys.executable, "-c", code]
