@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -9,6 +10,7 @@ import pytest
 
 def pytest_configure(config):
     """Compiling takes most of the time, so the workers and their children share one new cache."""
+    gc.set_threshold(50_000, 50, 50)  # tracing makes many objects that live on
     cache = os.environ.get("JAX_COMPILATION_CACHE_DIR")
     if not cache:
         cache = tempfile.mkdtemp()

@@ -13,6 +13,7 @@ from jaxmix.exceptions import DataWarning, warn
 NUMBER = re.compile(
     r"""[\s'"=<>≤≥~(+−$€£-]*[.,]?\d[\d\s.,'’]*(e[-+]?\d+)?[\s%$€£+*)"-]*""", re.IGNORECASE
 )
+MOST_EXAMINED = 10_000  # distinct cells: a factor with more is refused for its size
 MOST_CODES = 12  # so few whole numbers, as text with no stray cell, were made labels on purpose
 LEAST_TOTALLED = 10, 100  # rows and their sum, below which a last row may match that sum by chance
 
@@ -32,7 +33,7 @@ def check_predictor(column: pd.Series) -> None:
     if kind not in ("string", "mixed", "mixed-integer"):
         return
     cells = column.dropna().astype(str)
-    tally = cells.value_counts(sort=False)
+    tally = cells.value_counts(sort=False).iloc[:MOST_EXAMINED]
     numbers = tally[[bool(NUMBER.fullmatch(cell)) for cell in tally.index]]
     are_numbers = len(numbers) > max(len(tally) / 2, 1) or (
         len(numbers) > 1 and numbers.sum() > len(cells) / 2

@@ -1,6 +1,7 @@
 """What `read_csv` makes of a spreadsheet gives the clean fit, or a message."""
 
 import datetime
+import functools
 import io
 
 import numpy as np
@@ -105,9 +106,10 @@ def test_labels_of_any_kind_match_when_they_come_back(dozen, table, formula, fit
     def labelled(labels):
         return dozen.assign(g=pd.Index(labels).repeat(4))
 
-    want = jm.fit(formula, dozen).predict()
-    assert_allclose(jm.fit(formula, table(labelled(fitted))).predict(labelled(later)), want, 1e-5)
-    assert_allclose(jm.fit(formula, labelled(fitted)).predict(table(labelled(later))), want, 1e-5)
+    fit = functools.partial(jm.fit, formula, family="poisson", method="laplace")
+    want = fit(dozen).predict()
+    assert_allclose(fit(table(labelled(fitted))).predict(labelled(later)), want, 1e-5)
+    assert_allclose(fit(labelled(fitted)).predict(table(labelled(later))), want, 1e-5)
 
 
 @every_table

@@ -72,12 +72,13 @@ def test_tails_are_sums_over_the_pmf(law, mass):
 
 def test_the_cdf_inverts(law, mass):
     cdf = np.cumsum(mass, axis=0)
+    icdf = lambda q: law.icdf(np.broadcast_to(q, (6, 2)))  # one shape compiles once
     q = np.array([1e-300, 1e-5, 0.2, 0.5, 0.9, 1 - 1e-9])[:, None]
-    assert_array_equal(law.icdf(q), np.sum(cdf[:, None] < q, axis=0))
+    assert_array_equal(icdf(q), np.sum(cdf[:, None] < q, axis=0))
     edges = np.array([0, 1, np.nan] * 2)[:, None]
-    assert_array_equal(law.icdf(edges)[:3, 0], [np.argmax(mass[:, 0] > 0), np.inf, np.nan])
-    count = np.broadcast_to(np.arange(1, 7)[:, None], (6, 2))
-    assert_array_equal(law.icdf(np.exp(law.log_cdf(np.resize(count[:, :1], (7, 1))))[:6]), count)
+    assert_array_equal(icdf(edges)[:3, 0], [np.argmax(mass[:, 0] > 0), np.inf, np.nan])
+    count = np.arange(1.0, 8)[:, None]
+    assert_array_equal(icdf(np.exp(law.log_cdf(count))[:6]), np.broadcast_to(count[:6], (6, 2)))
 
 
 def test_samples_fit_the_pmf(law, mass):
@@ -98,12 +99,15 @@ def test_gradients_match_finite_differences(law):
         return jnp.where(jnp.isinf(stacked), 0, stacked)
 
     weights = np.random.default_rng(0).normal(size=(3, 3, 2))
-    total = jax.jit(lambda law: jnp.sum(weights * values(law)))
+    total = jax.jit(jax.value_and_grad(lambda law: jnp.sum(weights * values(law))))
     leaves, structure = jax.tree.flatten(law)
-    for i, gradient in enumerate(jax.tree.leaves(jax.grad(total)(law))):
+    for i, gradient in enumerate(jax.tree.leaves(total(law)[1])):
         moved = lambda h, i=i: structure.unflatten([x + h * (i == j) for j, x in enumerate(leaves)])
         assert_allclose(
-            gradient.sum(), (total(moved(1e-5)) - total(moved(-1e-5))) / 2e-5, rtol=1e-6, atol=1e-8
+            gradient.sum(),
+            (total(moved(1e-5))[0] - total(moved(-1e-5))[0]) / 2e-5,
+            rtol=1e-6,
+            atol=1e-8,
         )
 
 
