@@ -1,7 +1,8 @@
-"""The warnings that jaxmix gives. Its errors are Python's own `ValueError` and `TypeError`."""
+"""Warnings, and checks and wording that errors share. Errors are Python's own kinds."""
 
 import difflib
 import inspect
+import numbers
 import warnings
 from collections.abc import Iterable
 
@@ -29,6 +30,11 @@ def check_optimizer(optimizer: object) -> None:
         raise TypeError(
             f"`optimizer` must be one of Optax's, such as `optax.adam(0.05)`, not {optimizer!r}."
         )
+
+
+def check_whole(name: str, number: int, least: int) -> None:
+    if not isinstance(number, numbers.Integral) or number < least:
+        raise ValueError(f"`{name}` must be a whole number, at least {least}, but got {number!r}.")
 
 
 def quoted(names: Iterable[object], most: int = 8) -> str:

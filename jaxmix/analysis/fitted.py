@@ -42,12 +42,14 @@ class Fitted(NamedTuple):
         design, order, positions = observe(self.specification, data)
         if not self.was_fitted_to(design):
             raise ValueError("`data` has other rows than those that were fitted.")
+        if self.rows:
+            return self
         groups = tuple(
             dataclasses.replace(design.groups[order.index(i)], blocks=group.factor.blocks)
             for i, group in enumerate(self.estimate.groups)
         )
         source = Source(snapshot(data), positions, read_columns(data, []).iloc[positions])
-        return self if self.rows else self._replace(rows=(design._replace(groups=groups), source))
+        return self._replace(rows=(design._replace(groups=groups), source))
 
     def refit(self, design: Design) -> Estimate:
         """The same family and method, on another design."""

@@ -1,7 +1,6 @@
 """Counts drawn from a fit."""
 
 import functools
-import numbers
 from typing import Any
 
 import jax
@@ -11,6 +10,7 @@ from jax import Array
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.groups import matrix
 from jaxmix.analysis.prediction import Predicted, predict
+from jaxmix.exceptions import check_whole
 from jaxmix.model.design import Linear
 from jaxmix.model.families import Family
 from jaxmix.numerics.chunks import chunk_size
@@ -22,7 +22,7 @@ BATCH = 2**21  # counts drawn at once
 
 def simulate(fitted: Fitted, data: Any, draws: int, groups: str, seed: int) -> np.ndarray:
     """Integers, unless a row has no prediction and so must be NaN."""
-    check_draws(draws, 1)
+    check_whole("draws", draws, 1)
     predicted = predict(fitted, data, groups, with_labels=True)
     rows, rng = len(predicted.variance), np.random.default_rng(seed)
     size = min(draws, max(BATCH // max(rows, 1), 1))
@@ -48,11 +48,6 @@ def draw_counts(
     shape = draws, len(predicted.variance)
     counts = _sample_in_blocks(predicted.family, predicted.linear | {"mean": log_mean}, shape, rng)
     return np.where(predicted.linear["mean"] == -np.inf, 0, counts)
-
-
-def check_draws(draws: int, least: int) -> None:
-    if not isinstance(draws, numbers.Integral) or draws < least:
-        raise ValueError(f"`draws` must be a whole number, at least {least}, but got {draws!r}.")
 
 
 def _sample_in_blocks(

@@ -69,11 +69,8 @@ class ManyFits:
 
         The `estimate` of a term with several columns is NaN. On several hosts, all must call this.
         """
-        encoder = self._specification.encoders["mean"]
+        places = self._specification.encoders["mean"].places
         aliased = self._fitted.estimator.basis.aliased
-        terms = encoder.fixed.term_indices if encoder.fixed.structure else {}
-        places = {str(term): list(at) for term, at in terms.items()}
-        places |= {column: [i] for i, column in enumerate(encoder.names)}
         name = name if name in places else str(name).replace('"', "'")
         if name not in places:
             raise ValueError(

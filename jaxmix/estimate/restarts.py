@@ -59,14 +59,10 @@ def _with_other_correlations(
     for factor in coordinates.places.group_factors:
         first = factor.entries[0]
         for index in factor.entries[~is_sd[factor.entries]]:
-            mirrored, found = (
-                np.where(is_sd, NEAR, start),
-                best.params[:, first] * best.params[:, index],
-            )
-            mirrored[:, first], mirrored[:, index] = (
-                start[:, first],
-                -np.copysign(start[:, first], found),
-            )
+            found = best.params[:, first] * best.params[:, index]
+            mirrored = np.where(is_sd, NEAR, start)
+            mirrored[:, first] = start[:, first]
+            mirrored[:, index] = -np.copysign(start[:, first], found)
             yield Restart(~_is_clear(coordinates, best)[:, first], mirrored)
 
 

@@ -39,6 +39,13 @@ class Encoder(NamedTuple):
         specs = self.fixed, *self.offsets
         return [factor for spec in specs for term in spec.formula for factor in term.factors]
 
+    @property
+    def places(self) -> dict[str, list[int]]:
+        """The columns that each term and each coefficient's name stands for."""
+        terms = {} if self.names == ["Intercept"] else self.fixed.term_indices
+        by_term = {str(term): list(at) for term, at in terms.items()}
+        return by_term | {name: [i] for i, name in enumerate(self.names)}
+
     def label_columns(self, available: list[str]) -> list[str]:
         return needed_columns(
             (f for f in self.factors if f.expr in fitted_levels(self.fixed)), available

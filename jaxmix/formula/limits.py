@@ -4,13 +4,9 @@ import math
 
 import pandas as pd
 import psutil
-from formulaic import ModelSpec, SimpleFormula
-from formulaic.errors import FormulaicError
-from formulaic.parser.types import Factor
+from formulaic import SimpleFormula
 
-from jaxmix.formula.frames import holds_labels
-from jaxmix.formula.terms import alone
-from jaxmix.formula.vocabulary import FUNCTIONS
+from jaxmix.formula.matrices import count_levels
 
 MAX_COLUMNS = 2000  # each step of a fit costs their cube
 MAX_EFFECTS = 20  # of one group term, whose covariance has half their square as parameters
@@ -18,7 +14,7 @@ BYTES_PER_CELL = 24  # a fit holds up to three copies of its columns
 
 
 def check_size(formula: SimpleFormula, frame: pd.DataFrame, most: int) -> None:
-    levels = {factor: _levels(factor, frame) for term in formula for factor in term.factors}
+    levels = {factor: count_levels(factor, frame) for term in formula for factor in term.factors}
     widths = {term: math.prod(levels[factor] for factor in term.factors) for term in formula}
     # A term's reference levels add no columns, so this errs on the small side.
     columns = sum(math.prod(max(levels[f] - 1, 1) for f in term.factors) for term in formula)
@@ -40,23 +36,3 @@ def check_size(formula: SimpleFormula, frame: pd.DataFrame, most: int) -> None:
         else "Use fewer columns, or fold equal rows into `freq_weights=`."
     )
     raise ValueError(f"The model is too large: it would have {cause}. {cure}")
-
-
-def _levels(factor: Factor, frame: pd.DataFrame) -> int:
-    if factor.eval_method is Factor.EvalMethod.LOOKUP:
-        return frame[factor.expr].nunique() if holds_labels(frame[factor.expr]) else 1
-    if not factor.expr.startswith("C("):
-        return 1
-    counts = []
-
-    def count(data: object, *_: object, **__: object) -> object:
-        counts.append(pd.Series(data).nunique())
-        return pd.Series(0.0, frame.index)
-
-    try:
-        ModelSpec(alone(factor), na_action="ignore").get_model_matrix(
-            frame, FUNCTIONS | {"C": count}
-        )
-    except FormulaicError:
-        return 1  # encoding will meet the same error, and explain it
-    return counts[-1]

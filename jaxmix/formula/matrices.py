@@ -34,13 +34,15 @@ def fitted_levels(spec: ModelSpec) -> dict[str, list]:
     return {name: state["categories"] for name, (_, state) in states if "categories" in state}
 
 
-def materialize(spec: ModelSpec, frame: pd.DataFrame) -> tuple[ModelSpec, np.ndarray]:
+def materialize(
+    spec: ModelSpec, frame: pd.DataFrame, functions: dict[str, Any] = FUNCTIONS
+) -> tuple[ModelSpec, np.ndarray]:
     table = _for_formulaic(spec, frame)
     try:
         # Our own checks name the row where a transform fails, which NumPy's warnings do not.
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("error", DataMismatchWarning)
-            matrix = spec.get_model_matrix(table, context=FUNCTIONS)
+            matrix = spec.get_model_matrix(table, context=functions)
     except DataMismatchWarning as warning:
         raise ValueError(_unseen_levels(spec, table, warning)) from None
     except FormulaicError as error:
@@ -58,6 +60,21 @@ def evaluate_number(factor: Factor, frame: pd.DataFrame) -> np.ndarray:
     if factor.eval_method is Factor.EvalMethod.LOOKUP and not holds_labels(frame[factor.expr]):
         return frame[factor.expr].to_numpy(float, copy=True)
     return one_number(*materialize(blank_spec(alone(factor)), frame))
+
+
+def count_levels(factor: Factor, frame: pd.DataFrame) -> int:
+    """Without making a column for each. A factor that is a number has one."""
+    if factor.eval_method is Factor.EvalMethod.LOOKUP:
+        return frame[factor.expr].nunique() if holds_labels(frame[factor.expr]) else 1
+    counts = [1]
+
+    def count(data: object, *_: object, **__: object) -> pd.Series:
+        counts.append(pd.Series(data).nunique())
+        return pd.Series(0.0, range(len(frame)))
+
+    if factor.expr.startswith("C("):
+        materialize(blank_spec(alone(factor)), frame, FUNCTIONS | {"C": count})
+    return counts[-1]
 
 
 def one_number(spec: ModelSpec, columns: np.ndarray) -> np.ndarray:
@@ -88,12 +105,13 @@ def _in_role(column: Any, roles: set[str]) -> Any:
 
 
 def _unseen_levels(spec: ModelSpec, table: pd.DataFrame, warning: Warning) -> str:
-    for factor in (factor for term in spec.formula for factor in term.factors):
-        seen = fitted_levels(spec).get(factor.expr)
-        for name in needed_columns([factor], list(table)) if seen else ():
-            if unseen := [level for level in table[name].unique() if level not in (seen or ())]:
+    levels = fitted_levels(spec)
+    for factor in (f for term in spec.formula for f in term.factors if f.expr in levels):
+        seen = levels[factor.expr]
+        for name in needed_columns([factor], list(table)):
+            if unseen := [level for level in table[name].unique() if level not in seen]:
                 return (
                     f"`{factor}` has the level {quoted(unseen)}, which the fit has no coefficient "
-                    f"for. Its levels were {quoted(seen or ())}."
+                    f"for. Its levels were {quoted(seen)}."
                 )
     return f"`{spec.formula}` meets a level that is not among its `levels=`. {warning}"

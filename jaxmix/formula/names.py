@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -18,33 +19,51 @@ WORD = re.compile(r"""`[^`]*`|'[^']*'|"[^"]*"|[^][\s+*/:~(){}|,=<>^%!&`'"-]+""")
 def needed_columns(factors: Iterable[Factor], available: list[str]) -> list[str]:
     """Every name that is neither called nor known, whether or not the data have it."""
     # formulaic's own list leaves out the arguments of `scale`, `bs` and other stateful transforms.
+    known = {*TRANSFORMS, *FUNCTIONS, *dir(builtins)}.difference(available)
+    spelt = {python_name(name): name for name in available}
     names: list[str] = []
     for factor in factors:
         if factor.eval_method is Factor.EvalMethod.LOOKUP:
             names.append(factor.expr)
         elif factor.eval_method is Factor.EvalMethod.PYTHON:
-            known = {*TRANSFORMS, *FUNCTIONS, *dir(builtins)}.difference(available)
-            spelt = {python_name(name): name for name in available}
-            names += [spelt.get(name, name) for name in _names_in(factor.expr) if name not in known]
+            names += [spelt.get(name, name) for name, _ in _uses(factor.expr) if name not in known]
     return list(dict.fromkeys(names))
 
 
 def column_roles(factors: Iterable[Factor]) -> dict[str, set[str]]:
-    """How each name is used: as the `"labels"` of `C`, in `"logic"`, or as a `"number"`."""
+    """How each name is used: as `"labels"`, in `"logic"`, or as a `"number"`."""
     roles = defaultdict(set)
     for factor in factors:
-        if factor.eval_method is not Factor.EvalMethod.PYTHON:
-            roles[python_name(factor.expr)].add("number")
-            continue
-        tree, aliases = parse_expression(factor.expr)
-        for parent in ast.walk(ast.Expression(tree)):
-            is_labels = isinstance(parent, ast.Call) and ast.unparse(parent.func) == "C"
-            is_logic = isinstance(getattr(parent, "op", None), ast.BitAnd | ast.BitOr | ast.Invert)
-            for node in ast.iter_child_nodes(parent):
-                if isinstance(node, ast.Name):
-                    role = "labels" if is_labels else "logic" if is_logic else "number"
-                    roles[python_name(aliases.get(node.id, node.id))].add(role)
+        is_code = factor.eval_method is Factor.EvalMethod.PYTHON
+        for name, role in _uses(factor.expr) if is_code else [(factor.expr, "number")]:
+            roles[python_name(name)].add(role)
     return roles
+
+
+def unmarked_columns(factors: list[Factor], available: list[str]) -> list[str]:
+    """Those that the formula does not itself treat as labels."""
+    roles = column_roles(factors)
+    return [x for x in needed_columns(factors, available) if roles[python_name(x)] != {"labels"}]
+
+
+def check_sums(factors: list[Factor]) -> None:
+    """Refuse a sum of two conditions, which NumPy would take for their `or`."""
+    roles = column_roles(factors)
+    for factor in (f for f in factors if f.eval_method is Factor.EvalMethod.PYTHON):
+        tree, aliases = parse_expression(factor.expr)
+        for node in ast.walk(tree):
+            is_sum = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add)
+            if is_sum and all(
+                isinstance(x, ast.Compare)
+                or _role_under(x) == "logic"
+                or "logic" in roles[python_name(_column(x, aliases) or "")]
+                for x in ast.iter_child_nodes(node)
+                if isinstance(x, ast.expr)
+            ):
+                raise ValueError(
+                    f"`{factor}` adds conditions, for which Python has True + True = True. To count "
+                    "them, put `1 * ` before the first; for either of them, write `|`."
+                )
 
 
 def check_names(formula: str, names: Iterable[object]) -> None:
@@ -70,17 +89,33 @@ def check_stand_ins(factors: list[Factor], available: list[str]) -> None:
                 )
 
 
-def _names_in(expression: str) -> list[str]:
+@functools.lru_cache(maxsize=1024)
+def _uses(expression: str) -> tuple[tuple[str, str], ...]:
+    """Each name that is not called, with its role."""
     tree, aliases = parse_expression(expression)
-    nodes = list(ast.walk(tree))
-    calls = [node for node in nodes if isinstance(node, ast.Call)]
-    called = [call.func for call in calls]
-    names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
-    quoted = [ast.literal_eval(call.args[0]) for call in calls if ast.unparse(call.func) == "Q"]
-    return [aliases.get(name, name) for name in names] + quoted
+    return tuple(
+        (name, _role_under(parent))
+        for parent in ast.walk(ast.Expression(tree))
+        for node in ast.iter_child_nodes(parent)
+        if node is not getattr(parent, "func", None) and (name := _column(node, aliases))
+    )
 
 
-def unmarked_columns(factors: list[Factor], available: list[str]) -> list[str]:
-    """Those that the formula does not itself treat as labels."""
-    unmarked = (f for f in factors if not re.search(r"^C\(|[=!]=|isin", f.expr))
-    return needed_columns(unmarked, available)
+def _column(node: ast.AST, aliases: dict[str, str]) -> str | None:
+    match node:
+        case ast.Name(name):
+            return aliases.get(name, name)
+        case ast.Call(ast.Name("Q"), [ast.Constant(str(name)), *_]):
+            return name
+    return None
+
+
+def _role_under(parent: ast.AST) -> str:
+    match parent:
+        case ast.Call(ast.Name("C")) | ast.Compare(ops=[ast.Eq() | ast.NotEq()]):
+            return "labels"
+        case ast.Attribute(attr="isin" | "str" | "dt") | ast.Call(ast.Attribute(attr="isin")):
+            return "labels"
+        case ast.BinOp(op=ast.BitAnd() | ast.BitOr()) | ast.UnaryOp(ast.Invert()):
+            return "logic"
+    return "number"

@@ -21,7 +21,7 @@ from jaxmix.formula.frames import (
     with_plain_dtypes,
 )
 from jaxmix.formula.grouping import GroupEncoder, Named, arrange, learn_groups
-from jaxmix.formula.names import check_names, needed_columns, unmarked_columns
+from jaxmix.formula.names import check_names, check_sums, needed_columns, unmarked_columns
 from jaxmix.formula.terms import CONSTANT, Terms, parse_model, parse_side
 from jaxmix.model.design import Design, Predictor, Predictors
 from jaxmix.model.families import FAMILIES, Family
@@ -110,6 +110,7 @@ def specify(
     others = needed_columns([response], available) + ([freq_weights] if freq_weights else [])
     factors = [factor for side in sides.values() for factor in side.factors]
     columns, by = needed_columns(factors, available), [x for term in terms.groups for x in term.by]
+    check_sums([response, *factors])
     given = read_columns(data, others + columns + by)
     for name in dict.fromkeys(others + unmarked_columns(factors, available)):
         check_predictor(given[name])

@@ -126,8 +126,8 @@ def _sort_terms(side: SimpleFormula, bars: dict[str, Bar], formula: str) -> Term
 
 def _group_terms(bar: Bar) -> list[GroupTerm]:
     """`a/b` is two terms, for `a` and `a:b`."""
-    (effects, _) = _parse(f"~ {bar.effects}", [])
-    (factors, _) = _parse(f"0 + {bar.groups or 0}", [])
+    effects, _ = _parse(f"~ {bar.effects}", [])
+    factors, _ = _parse(f"0 + {bar.groups or 0}", [])
     by = [factor for term in factors for factor in term.factors]
     if (
         not effects

@@ -20,7 +20,7 @@ from jaxmix.numerics.beta_fraction import tail_ratio
 from jaxmix.numerics.poisson import half_deviance, log_peak
 from jaxmix.numerics.positive import Positive
 from jaxmix.numerics.sampling import sample_gamma
-from jaxmix.numerics.special import log, log1p_remainder, stirling_remainder
+from jaxmix.numerics.special import log, log1p_remainder, reciprocal, stirling_remainder
 
 SUCCESS_PROB = Range("above 0 and at most 1", lambda p: (p <= 0) | (p > 1))
 
@@ -130,7 +130,7 @@ def _from_poisson_peak(
     clipped, log_cut = mean.clip()
     overflows = log_cut > 0
     bounded = jnp.where(overflows, clipped, mean.value)
-    shrink = 1 / (1 + bounded * dispersion)
+    shrink = reciprocal(1 + bounded * dispersion)
     gap, ratio = (bounded - count) * shrink, (1 + count * dispersion) * shrink
     excess = gap * log1p_remainder(-gap * dispersion, ratio)
     deviance = half_deviance(count, gap, clipped * ratio) + gap * (dispersion * excess)
@@ -145,8 +145,8 @@ def _flattening(count: Array, dispersion: Array) -> Array:
     # Stirling's remainder needs a shape of 1 or more: Γ(shape + 1) = shape Γ(shape) gives that.
     wide = dispersion > 1
     large = jnp.where(wide, dispersion, 1)
-    shape_remainder = stirling_remainder(jnp.where(wide, large / (1 + large), dispersion))
-    shape_remainder += jnp.where(wide, (1 / large + 0.5) * log(1 + large) - 1, 0)
+    shape_remainder = stirling_remainder(jnp.where(wide, large * reciprocal(1 + large), dispersion))
+    shape_remainder += jnp.where(wide, (reciprocal(large) + 0.5) * log(1 + large) - 1, 0)
     spread = 1 + jnp.maximum(count, 1) * dispersion
-    value = stirling_remainder(dispersion / spread) - shape_remainder - 0.5 * log(spread)
+    value = stirling_remainder(dispersion * reciprocal(spread)) - shape_remainder - 0.5 * log(spread)
     return jnp.where(count > 0, value, 0)

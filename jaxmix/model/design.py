@@ -22,10 +22,6 @@ class Predictor(NamedTuple):
     columns: Float[Numbers, "columns #rows"]
     offset: Float[Numbers, " #rows"]
 
-    @classmethod
-    def shared(cls) -> "Predictor":
-        return cls(np.ones((1, 1)), np.zeros(1))
-
     @property
     def is_shared(self) -> bool:
         return self.columns.shape == (1, 1)

@@ -26,10 +26,19 @@ def chain(slopes: Sequence[Array], tangents: Sequence[Any]) -> Array:
     return sum(terms[1:], terms[0]) if terms else jnp.zeros_like(slopes[0])
 
 
+@jax.custom_jvp
 def stored(x: Array) -> Array:
     """`x`, computed once and kept in memory, as are its derivatives.
 
     On a CPU, XLA copies a chain of cheap operations into every loop that reads it, however long the
     chain, and drops `optimization_barrier` before it does so. But it never repeats a division.
     """
-    return x / jax.lax.stop_gradient(jnp.where(jnp.isnan(x), x, 1))
+    return x / _opaque_one(x)
+
+
+# The divisor comes from the stored value: one from `x` would repeat its chain in each derivative.
+stored.defjvps(lambda tangent, kept, _: tangent / _opaque_one(jax.lax.stop_gradient(kept)))
+
+
+def _opaque_one(x: Array) -> Array:
+    return jax.lax.select(x == x, jax.lax.full_like(x, 1), x)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmix.numerics.autodiff import chain, stored
-from jaxmix.numerics.special import exp_remainder, lambert_w_guess
+from jaxmix.numerics.special import exp_remainder, lambert_w_guess, reciprocal
 
 
 class Mode(NamedTuple):
@@ -53,7 +53,7 @@ def _find_mode_jvp(primals: tuple, tangents: tuple) -> tuple[Mode, Mode]:
     mode = find_mode(*primals)
     variance = primals[2]
     # By the implicit function theorem for the mode, and the envelope theorem for its drop.
-    damping = 1 / (1 + variance * mode.rate)
+    damping = reciprocal(1 + variance * mode.rate)
     d_log_ratio = chain([damping, damping * mode.residual], tangents[1:])
     d_drop = chain([-mode.residual, -0.5 * mode.residual**2], tangents[1:])
     d_rate = mode.rate * d_log_ratio

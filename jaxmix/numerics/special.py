@@ -79,6 +79,15 @@ def _polynomial_jvp(coefficients: tuple, primals: tuple, tangents: tuple) -> tup
     return polynomial(coefficients, *primals), polynomial(derivative, *primals) * tangents[0]
 
 
+@jax.custom_jvp
+def reciprocal(x: Array) -> Array:
+    """1 / x, whose derivatives need no further division. XLA compiles a loop for each of those."""
+    return 1 / x
+
+
+reciprocal.defjvps(lambda tangent, inverse, _: -inverse * (inverse * tangent))
+
+
 @jax.jit
 def log1p_remainder(x: Array, one_plus_x: Array) -> Array:
     """(x - log(1 + x)) / x², which is 1/2 at 0.
@@ -86,7 +95,7 @@ def log1p_remainder(x: Array, one_plus_x: Array) -> Array:
     Near x = -1 the sum `1 + x` has lost its digits, so the caller forms it some other way.
     """
     near = abs(x) < SERIES_RADIUS
-    inverse = 1 / jnp.where(near, 2 + x, x)
+    inverse = reciprocal(jnp.where(near, 2 + x, x))
     # log(1 + x) = 2 atanh(y), whose series in y² is short.
     y = x * inverse
     series = 1 - 2 * y * inverse * polynomial(ATANH_SERIES[x.dtype.name], y * y)
@@ -105,7 +114,7 @@ def exp_remainder(x: Array) -> Array:
 @jax.jit
 def stirling_remainder(inverse: Array) -> Array:
     """log Γ(x) - (x - ½) log x + x - ½ log 2π for x ≥ 1, given 1/x so that x may be infinite."""
-    position = (3 * inverse - 1) / (1 + inverse)
+    position = 3 - 4 * reciprocal(1 + inverse)
     return inverse * polynomial(STIRLING_POLYNOMIAL[inverse.dtype.name], position)
 
 
@@ -131,4 +140,4 @@ def log(x: Array) -> Array:
     return jnp.where(x == 0, -jnp.inf, jnp.where(x < jnp.inf, value, x))
 
 
-log.defjvps(lambda tangent, _, x: tangent / x)
+log.defjvps(lambda tangent, _, x: tangent * reciprocal(x))

@@ -1,7 +1,6 @@
 """The loop over epochs."""
 
 import itertools
-import numbers
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -14,7 +13,7 @@ from jax.sharding import Mesh
 from jaxtyping import PRNGKeyArray
 
 from jaxmix.devices import as_line, split_along
-from jaxmix.exceptions import DataWarning, check_optimizer, warn
+from jaxmix.exceptions import DataWarning, check_optimizer, check_whole, warn
 from jaxmix.progress import progress
 from jaxmix.training.batches import Run, Source, as_source
 from jaxmix.training.steps import Loss, Task, descend, negative_log_likelihood, total_loss
@@ -63,8 +62,7 @@ def train(
         FloatingPointError: If the loss or its gradient is not finite. It names the step.
     """
     for name, number in {"batch_size": batch_size, "epochs": epochs, "patience": patience}.items():
-        if not isinstance(number, numbers.Integral) or number < 1:
-            raise ValueError(f"`{name}` must be a whole number, at least 1, but got {number!r}.")
+        check_whole(name, number, 1)
     check_optimizer(optimizer)
     if not isinstance(key, jax.Array):
         raise TypeError(f"`key` must be a JAX key, such as `jax.random.key(0)`, not {key!r}.")
@@ -88,24 +86,19 @@ def train(
     with jax.enable_x64(jax.enable_x64.value or is_wide):
         source = as_source(data, batch_size, mesh)
         held_out = None if validation is None else as_source(validation, batch_size, mesh)
-        best, losses = _run_epochs(_Trainer(task, params), source, held_out, epochs, patience, mesh)
+        best, losses = _run_epochs(_Trainer(task, params), source, held_out, epochs, patience)
         # Back on this host's own device, the model works with any data.
         best = jax.tree.map(lambda x: jnp.asarray(np.asarray(x)), best) if mesh else best
     return eqx.combine(best, frozen), losses
 
 
 def _run_epochs(
-    trainer: "_Trainer",
-    source: Source,
-    held_out: Source | None,
-    epochs: int,
-    patience: int,
-    mesh: Mesh | None,
+    trainer: "_Trainer", source: Source, held_out: Source | None, epochs: int, patience: int
 ) -> tuple[Any, Losses]:
     best, losses, scores = trainer.params, [], []
     # GPUs would otherwise multiply float32 with 10 bits.
     with (
-        jax.set_mesh(mesh),
+        jax.set_mesh(trainer.task.mesh),
         jax.default_matmul_precision(jax.default_matmul_precision.value or "highest"),
     ):
         for epoch in progress(range(epochs), "Training"):
@@ -126,7 +119,7 @@ class _Trainer:
         # A weakly typed leaf would change its type in the first step, and compile the second anew.
         start = jax.tree.map(np.asarray, (params, task.optimizer.init(params)))
         self.params, self._state = jax.device_put(start, split_along(task.mesh, None))
-        self._task, self._steps = task, 0
+        self.task, self._steps = task, 0
         self._rng = np.random.default_rng(np.asarray(jax.random.key_data(task.key)))
 
     def run_epoch(self, source: Source, epoch: int) -> float:
@@ -154,7 +147,7 @@ class _Trainer:
         for arrays, positions, steps in runs:
             size = positions.shape[1]
             total += size * float(
-                total_loss(self._task, self.params, arrays, positions, np.int32(steps))
+                total_loss(self.task, self.params, arrays, positions, np.int32(steps))
             )
             rows += size * steps
         if not rows:
@@ -167,6 +160,6 @@ class _Trainer:
         """The number of the run's first step, the run, and the losses that the device will give."""
         done, self._steps = self._steps, self._steps + run.steps
         self.params, self._state, losses = descend(
-            self._task, self.params, self._state, np.int32(done), *run[:2], np.int32(run.steps)
+            self.task, self.params, self._state, np.int32(done), *run[:2], np.int32(run.steps)
         )
         return done + 1, run, losses

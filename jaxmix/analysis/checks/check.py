@@ -20,7 +20,7 @@ from jaxmix.analysis.checks.statistics import (
 from jaxmix.analysis.figures import diagnostics
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.report import Printable, Report, Table, p_value, short
-from jaxmix.analysis.simulation import check_draws
+from jaxmix.exceptions import check_whole
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,7 +41,7 @@ class CheckReport(Printable):
     def __init__(
         self, fitted: Fitted, data: Any, by: str | Sequence[str] | None, draws: int, seed: int
     ) -> None:
-        check_draws(draws, LEAST_DRAWS)
+        check_whole("draws", draws, LEAST_DRAWS)
         diagnosis.require_maximum(fitted, "checked")
         self._specification, self._draws = fitted.specification, draws
         family, rng = fitted.specification.family, np.random.default_rng(seed)

@@ -12,9 +12,8 @@ from jaxmix.analysis.comparison.hypotheses import pairwise_tests
 from jaxmix.analysis.figures.comparison import comparison_figure
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.report import Printable, Report, Table, p_value, short
-from jaxmix.analysis.simulation import check_draws
 from jaxmix.estimate.estimator import estimate
-from jaxmix.exceptions import quoted
+from jaxmix.exceptions import check_whole, quoted
 from jaxmix.likelihood.quadrature import can_integrate
 from jaxmix.model.families import Zeros
 
@@ -36,7 +35,7 @@ class Comparison(Printable):
     """
 
     def __init__(self, fits: dict[str, Fitted], draws: int, seed: int) -> None:
-        check_draws(draws, LEAST_DRAWS)
+        check_whole("draws", draws, LEAST_DRAWS)
         _check_same_rows(fits)
         fits, self.method, self._refitted = _under_one_method(fits)
         if failed := [name for name, fit in fits.items() if diagnosis.failure(fit)]:
