@@ -12,7 +12,7 @@ from jaxmix.progress import progress
 T = TypeVar("T")
 R = TypeVar("R")
 MOST_THREADS = 8  # each holds one piece's memory, and more would mostly wait for the interpreter
-RUN_ROWS = 2**16
+RUN_ROWS, LEAST_RUNS = 2**16, 4  # for fewer runs, starting threads takes longer than they save
 
 
 def in_threads(function: Callable[[T], R], pieces: Sequence[T], description: str) -> Iterator[R]:
@@ -20,10 +20,10 @@ def in_threads(function: Callable[[T], R], pieces: Sequence[T], description: str
 
     XLA runs a piece that fits the cache on about one core, and leaves the device idle while NumPy works.
     """
-    x64 = jax.enable_x64.value  # a new thread does not inherit it
+    x64, device = jax.enable_x64.value, jax.default_device.value  # a new thread inherits neither
 
     def run(piece: T) -> R:
-        with jax.enable_x64(x64):
+        with jax.enable_x64(x64), jax.default_device(device):
             return function(piece)
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
@@ -33,4 +33,5 @@ def in_threads(function: Callable[[T], R], pieces: Sequence[T], description: str
 def by_rows(function: Callable[[slice], R], rows: int) -> list[R]:
     """`function` of each run of rows, for NumPy work that one core's memory bandwidth would limit."""
     runs = [slice(start, min(start + RUN_ROWS, rows)) for start in range(0, rows, RUN_ROWS)]
-    return list(in_threads(function, runs, "Preparing") if len(runs) > 1 else map(function, runs))
+    is_long = len(runs) >= LEAST_RUNS
+    return list(in_threads(function, runs, "Preparing") if is_long else map(function, runs))

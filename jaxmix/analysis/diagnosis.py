@@ -65,7 +65,7 @@ def undetermined(fitted: Fitted) -> list[str]:
 
 
 def _undetermined(fitted: Fitted, part: str) -> Iterator[str]:
-    digest, coef = fitted.digest, coefficients(fitted, part).to_numpy()
+    digest, coef = fitted.digest, fitted.estimate.parts[part].estimate
     labels = np.array([_label(fitted, part, name) for name in fitted.specification.names(part)])
     aliased, infinite = fitted.estimate.parts[part].basis.aliased, np.isinf(coef)
     if aliased.any():

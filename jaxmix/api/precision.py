@@ -12,6 +12,6 @@ _thread_pools = functools.cache(ThreadpoolController)
 
 @contextlib.contextmanager
 def computing() -> Iterator[None]:
-    """Float64, and one thread for BLAS: between our many small calls, its others take XLA's cores."""
-    with jax.enable_x64(True), _thread_pools().limit(limits=1, user_api="blas"):
+    """Float64, no mesh of the caller's, and one thread for BLAS, whose others take XLA's cores."""
+    with jax.enable_x64(True), jax.set_mesh(None), _thread_pools().limit(limits=1, user_api="blas"):
         yield

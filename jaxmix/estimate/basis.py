@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 from jaxmix.threads import by_rows
 
 ALIAS_TOLERANCE = 1e-10  # a column is aliased if the earlier ones leave less than this share of it
+WELL_CONDITIONED = 1e-6  # with no eigenvalue below this, XᵀX gives a basis that is good to 1e-10
 BLOCK_ROWS = 512  # a block's QR factorization stays in the cache
 
 
@@ -40,23 +41,18 @@ class Basis(NamedTuple):
 def triangular_factor(
     columns: Float[np.ndarray, "columns rows"], weight: Float[np.ndarray, " rows"]
 ) -> Float[np.ndarray, "_ columns"]:
-    """R of the weighted rows' QR factorization. XᵀX would square the condition number.
+    """R of the weighted rows' QR factorization.
 
     The factors of separate rows, stacked, serve as the factor of them all.
     """
-    width, block = len(columns), max(BLOCK_ROWS, 8 * len(columns))
 
     def of_run(run: slice) -> np.ndarray:
         used = np.flatnonzero(weight[run])
-        blocks = np.zeros((width, -(-len(used) // block), block))
-        np.multiply(
-            columns[:, run].take(used, axis=1),
-            np.sqrt(weight[run][used]),
-            out=blocks.reshape(width, -1)[:, : len(used)],
-        )
-        return _qr(_qr(blocks.transpose(1, 2, 0)).reshape(-1, width))
+        weighted = columns[:, run].take(used, axis=1)
+        weighted *= np.sqrt(weight[run][used])
+        return _factor(weighted)
 
-    return _qr(np.concatenate([np.zeros((1, width)), *by_rows(of_run, len(weight))]))
+    return _qr(np.concatenate([np.zeros((1, len(columns))), *by_rows(of_run, len(weight))]))
 
 
 def find_basis(factor: Float[np.ndarray, "_ columns"]) -> Basis:
@@ -68,6 +64,18 @@ def find_basis(factor: Float[np.ndarray, "_ columns"]) -> Basis:
     transform[~aliased] = scipy.linalg.solve_triangular(triangle, np.eye(len(triangle)))
     null_space = np.eye(len(size))[:, aliased] - transform @ orthonormal.T @ factor[:, aliased]
     return Basis(transform, aliased, null_space, size)
+
+
+def _factor(columns: Float[np.ndarray, "columns rows"]) -> np.ndarray:
+    """From XᵀX, which is five times as fast, unless its squared condition number would show."""
+    gram = columns @ columns.T
+    size = np.sqrt(np.diagonal(gram))
+    if size.all() and np.linalg.eigvalsh(gram / size / size[:, None])[0] > WELL_CONDITIONED:
+        return np.linalg.cholesky(gram, upper=True)
+    width, block = len(columns), max(BLOCK_ROWS, 8 * len(columns))
+    whole = columns.shape[1] // block * block
+    factors = _qr(columns[:, :whole].reshape(width, -1, block).transpose(1, 2, 0))
+    return _qr(np.vstack([*factors, columns[:, whole:].T]))
 
 
 def _qr(rows: np.ndarray) -> np.ndarray:

@@ -39,10 +39,9 @@ class Coordinates(eqx.Module):
     @property
     def is_sd(self) -> Bool[np.ndarray, " n"]:
         """Which coordinates are on the diagonal of a group factor."""
-        is_sd = np.zeros(len(self.is_held), bool)
-        for factor in self.places.group_factors:
-            is_sd[np.diagonal(factor.placement @ factor.entries)] = True
-        return is_sd
+        factors = self.template.group_factors
+        coefficients = np.zeros(sum(map(len, self.template.coef.values())), bool)
+        return np.concatenate([coefficients, *(x.placement.trace() > 0 for x in factors)])
 
     def locate(self, leaves: Float[np.ndarray, "*sets n"]) -> Float[np.ndarray, "sets n"]:
         """The inverse of `leaves`."""

@@ -1,7 +1,7 @@
 """The negative marginal log-likelihood of each set of counts, as the search sees it."""
 
 import functools
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,9 @@ from jaxmix.devices import split_along
 from jaxmix.estimate.batch import Batch
 from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.estimate.curvature import Hessians, bfgs_update, differenced, made_convex
-from jaxmix.estimate.objective import Chosen, Params
-from jaxmix.likelihood import marginal
+from jaxmix.estimate.objective import Chosen, Params, Values
+from jaxmix.estimate.prepare import SMALL_ROWS
+from jaxmix.likelihood import information, marginal
 from jaxmix.likelihood.elimination import Effects
 from jaxmix.likelihood.independent import Quadratic
 from jaxmix.likelihood.marginal import Posterior
@@ -25,7 +26,14 @@ from jaxmix.numerics.subsets import select
 
 SHORT_STEP = 1e-4  # the exact Hessian serves this far from where it was taken
 LONG_STEP = 0.15  # after a longer step the Hessian is estimated afresh, and otherwise only updated
+REMEMBERED = 2  # evaluations: each stage of a search starts at one of the last stage's
 POOR = 20.0  # a point's log-likelihood is this far below the best yet
+
+
+class Evaluation(NamedTuple):
+    value: Float[Array, " sets"]
+    gradient: Float[Array, "sets n"]
+    posterior: Posterior
 
 
 class GroupedObjective:
@@ -43,12 +51,15 @@ class GroupedObjective:
         effects = tuple(np.zeros((sets, *grouping.shape)) for grouping in batch.design.groups)
         self._effects = jax.device_put(effects, split_along(batch.mesh, 0))
         self._lowest = np.full(sets, np.inf)
+        self._recent: dict[bytes, Evaluation] = {}
+        # On few rows, differencing takes less time than compiling the formula would.
+        self._has_formula = len(effects) == 1 and batch.design.count.shape[1] > SMALL_ROWS
         self._padding = np.tile(np.diag(float(batch.nobs) * self._is_held), (sets, 1, 1))
         # Where each set's Hessian was last found, the gradient there, and that Hessian.
         self._last = np.full((sets, size), np.inf), np.zeros((sets, size)), self._padding
 
     def exact(self) -> Self:
-        """From now on, difference the gradient in every coordinate."""
+        """From now on, find the exact Hessian."""
         self._is_exact, self._last = True, (np.full_like(self._last[0], np.inf), *self._last[1:])
         return self
 
@@ -59,64 +70,78 @@ class GroupedObjective:
         self.nodes = nodes
 
     def posterior(self, params: Params, chosen: Chosen) -> Posterior:
-        return self._evaluate(params, chosen, self.nodes)[2]
+        return self._evaluate(params, chosen, self.nodes).posterior
 
     def by_level(
         self, params: Params, chosen: Chosen, nodes: int
     ) -> Float[np.ndarray, "sets levels"]:
         """Each level's log-likelihood, by quadrature with this many nodes."""
-        return np.asarray(self._evaluate(params, chosen, np.full(len(params), nodes))[2].by_level)
+        found = self._evaluate(params, chosen, np.full(len(params), nodes))
+        return np.asarray(found.posterior.by_level)
 
     def traceable(self) -> Partial:
         return Partial(_value, self.batch, self._effects, self._rule(self.nodes))
 
-    def expand(self, params: Params, chosen: Chosen) -> Quadratic:
+    def expand(self, params: Params, chosen: Chosen, ceiling: Values) -> Quadratic:
         *found, posterior = self._evaluate(params, chosen, self.nodes)
         value, gradient = jax.device_get(found)
         # The effects of a poor trial point could be far enough out to overflow at a good one.
-        is_good = chosen & (value < self._lowest + POOR)
+        is_finite = chosen & np.isfinite(value[:, None] + gradient).all(axis=1)
+        is_good = is_finite & (value < self._lowest + POOR)
         self._lowest = np.where(is_good, np.minimum(value, self._lowest), self._lowest)
         self._effects = (
             posterior.effects
-            if (is_good == chosen).all()
+            if is_good.all()
             else jax.device_put(
                 select(is_good, posterior.effects, self._effects), split_along(self.batch.mesh, 0)
             )
         )
-        is_finite = chosen & np.isfinite(value[:, None] + gradient).all(axis=1)
+        hessian = self._renew(params, is_finite & (value <= ceiling), gradient, posterior)
+        return Quadratic(value, gradient, select(is_finite, hessian, np.eye(len(self._is_sd))))
+
+    def _renew(
+        self, params: Params, chosen: Chosen, gradient: Params, posterior: Posterior
+    ) -> Hessians:
         last_params, last_gradient, hessian = self._last
         step = params - last_params
-        is_far = is_finite & (abs(step).max(axis=1) > (SHORT_STEP if self._is_exact else LONG_STEP))
+        is_far = chosen & (abs(step).max(axis=1) > (SHORT_STEP if self._is_exact else LONG_STEP))
         if not self._is_exact:
             hessian = bfgs_update(hessian, step, gradient - last_gradient)
         if is_far.any():
             hessian = select(is_far, self._fresh(params, is_far, gradient, posterior), hessian)
-        renewed = is_far if self._is_exact else is_finite
+        renewed = is_far if self._is_exact else chosen
         self._last = select(renewed, (params, gradient, hessian), self._last)
-        return Quadratic(value, gradient, select(is_finite, hessian, np.eye(len(self._is_sd))))
+        return self._last[2]
 
     def _fresh(
         self, params: Params, chosen: Chosen, gradient: Params, posterior: Posterior
     ) -> Hessians:
-        def gradient_at(moved: Params) -> Params:
-            return self._evaluate(moved, chosen, self.nodes)[1]
+        rule = self._rule(self.nodes)
 
-        if self._is_exact:
-            return differenced(gradient_at, params, gradient, ~self._is_held, self._padding)
-        # The mean's many coefficients have a formula, so only the few others are differenced.
+        def gradient_at(moved: Params) -> Params:
+            return _evaluate(self.batch, self._effects, rule, moved, chosen).gradient
+
+        # Where the mean's many coefficients have a formula, only the few others are differenced.
         known, others, mean = self._padding.copy(), ~self._is_held, self._mean
-        known[:, mean[:, None], mean] += np.asarray(
-            _mean_information(self.batch, posterior, params, chosen)
-        )
-        others[mean] = False
+        if self._has_formula or not self._is_exact:
+            found = _mean_information(
+                self._has_formula, self.batch, rule, posterior, params, chosen
+            )
+            known[:, mean[:, None], mean] += np.asarray(found)
+            others[mean] = False
         hessian = differenced(gradient_at, params, gradient, others, known)
-        hessian[chosen] = made_convex(
-            hessian[chosen], params[chosen], gradient[chosen], self._is_sd
-        )
+        if not self._is_exact:
+            hessian[chosen] = made_convex(
+                hessian[chosen], params[chosen], gradient[chosen], self._is_sd
+            )
         return hessian
 
-    def _evaluate(self, params: Params, chosen: Chosen, nodes: np.ndarray) -> tuple:
-        return _evaluate(self.batch, self._effects, self._rule(nodes), params, chosen)
+    def _evaluate(self, params: Params, chosen: Chosen, nodes: np.ndarray) -> Evaluation:
+        key = params.tobytes() + chosen.tobytes() + nodes.tobytes()
+        if key not in self._recent:
+            found = _evaluate(self.batch, self._effects, self._rule(nodes), params, chosen)
+            self._recent = dict([*self._recent.items(), (key, found)][-REMEMBERED:])
+        return self._recent[key]
 
     def _rule(self, nodes: np.ndarray) -> Rule | None:
         if not self.by_quadrature:
@@ -131,42 +156,62 @@ class GroupedObjective:
         return rules._replace(nodes=nodes, log_weights=log_weights)
 
 
+def _map(function: Partial, batch: Batch, rule: Rule | None, chosen: Array, *args: Any) -> Any:
+    """`function(design, coordinates, rule, *args)` for each chosen set, with its span of the nodes."""
+
+    def of_one(
+        function: Partial,
+        table: tuple,
+        design: Design,
+        coordinates: Coordinates,
+        span: tuple,
+        *args: Any,
+    ) -> Any:
+        return function(design, coordinates, Rule(*table, *span) if table else None, *args)
+
+    table, span = (rule[:2], rule[2:]) if rule else ((), ())
+    return batch.map(Partial(of_one, function, table), chosen, span, *args)
+
+
 def _loss(
-    params: Array, nodes: tuple | None, design: Design, coordinates: Coordinates, own: tuple
+    design: Design, coordinates: Coordinates, rule: Rule | None, start: Effects, params: Array
 ) -> tuple[Array, Posterior]:
-    """All sets share the table of nodes. Each has its own start, and its own span of that table."""
-    start, span = own
-    rule = Rule(*nodes, *span) if nodes else None
     loglik, posterior = marginal.integrate(coordinates.model(params), design, start, rule)
     return -loglik, posterior
 
 
 def _value(batch: Batch, start: Effects, rule: Rule | None, params: Array) -> Array:
-    loss = Partial(_loss, params, rule and rule[:2])
-    return batch.map(loss, np.ones(1, bool), (start, rule and rule[2:]))[0][0]
+    return _map(Partial(_loss), batch, rule, jnp.ones(1, bool), start, params[None])[0][0]
 
 
 @jax.jit
 def _evaluate(
     batch: Batch, start: Effects, rule: Rule | None, params: Array, chosen: Array
-) -> tuple[Array, Array, Posterior]:
-    """Where a set is not chosen, or its likelihood not finite, its effects stay at their start."""
-
-    def of_one(*args: Any) -> tuple:
-        return jax.value_and_grad(_loss, has_aux=True)(args[-1], *args[:-1])
-
-    (value, posterior), gradient = batch.map(
-        Partial(of_one, rule and rule[:2]), chosen, (start, rule and rule[2:]), params
-    )
-    is_found = chosen & jnp.isfinite(value + gradient.sum(axis=1))
-    return value, gradient, posterior._replace(effects=select(is_found, posterior.effects, start))
+) -> Evaluation:
+    with_gradient = Partial(jax.value_and_grad(_loss, argnums=4, has_aux=True))
+    (value, posterior), gradient = _map(with_gradient, batch, rule, chosen, start, params)
+    return Evaluation(value, gradient, posterior)
 
 
-@jax.jit
-def _mean_information(batch: Batch, posterior: Posterior, params: Array, chosen: Array) -> Array:
+@functools.partial(jax.jit, static_argnums=0)
+def _mean_information(
+    is_exact: bool,
+    batch: Batch,
+    rule: Rule | None,
+    posterior: Posterior,
+    params: Array,
+    chosen: Array,
+) -> Array:
     def of_one(
-        design: Design, coordinates: Coordinates, posterior: Posterior, params: Array
+        design: Design,
+        coordinates: Coordinates,
+        rule: Rule | None,
+        posterior: Posterior,
+        params: Array,
     ) -> Array:
-        return marginal.mean_information(coordinates.model(params), design, posterior)
+        model = coordinates.model(params)
+        if is_exact:
+            return information.exact(model, design, posterior, rule)
+        return information.approximate(model, design, posterior)
 
-    return batch.map(Partial(of_one), chosen, posterior, params)
+    return _map(Partial(of_one), batch, rule, chosen, posterior, params)

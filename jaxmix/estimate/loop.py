@@ -15,7 +15,7 @@ from jax.tree_util import Partial
 from jaxtyping import Bool, Float, Int
 
 from jaxmix.estimate.newton import ROUNDING, invert, newton
-from jaxmix.estimate.objective import Chosen, Objective, Params
+from jaxmix.estimate.objective import Chosen, Objective, Params, Values
 from jaxmix.likelihood.independent import Quadratic
 from jaxmix.model.arrays import Numbers
 from jaxmix.numerics.subsets import map_chosen, select
@@ -90,7 +90,7 @@ def minimize(
     params: Params,
     chosen: Chosen,
     optimizer: optax.GradientTransformation | None = None,
-    value_to_beat: Float[np.ndarray, " sets"] | float = math.inf,
+    value_to_beat: Values | float = math.inf,
     *,
     limit: int | None = None,
     good_enough: float = 0,
@@ -106,17 +106,17 @@ def minimize(
     steps = np.zeros(len(chosen), int)
     state, best, running = initial_state(optimizer, batch.mesh, params), None, chosen
     idle, patience = np.zeros_like(steps), IDLE_STEPS if optimizer is NEWTON else limit
+    ceiling = np.full(len(chosen), np.inf)
     for _ in range(limit):
         # Newton's method needs no function, so its step is one program for data of any length.
         function = None if optimizer is NEWTON else objective.traceable()
-        shared, total = (batch.nobs, function), objective.expand(params, running)
+        shared, total = (batch.nobs, function), objective.expand(params, running, ceiling)
         *found, state = advance(optimizer, batch.mesh, *shared, running, state, params, total)
         (point, params), steps = jax.tree.map(np.asarray, found), steps + running
         best = point if best is None else best
         idle = np.where(point.value < best.value - best.tolerance, 0, idle + 1)
-        best = select(
-            running & (point.value <= best.value + ROUNDING * abs(best.value)), point, best
-        )
+        best = select(running & (point.value <= ceiling), point, best)
+        ceiling = best.value + ROUNDING * abs(best.value)
         ends = {
             Status.CONVERGED: best.is_minimum | (best.decrement < good_enough),
             # A quadratic would gain half the decrement; four times that leaves room for other shapes.

@@ -15,14 +15,18 @@ from jaxmix.likelihood.independent import Quadratic
 from jaxmix.model.design import Design
 
 Params = Float[np.ndarray, "sets n"]
+Values = Float[np.ndarray, " sets"]
 Chosen = Bool[np.ndarray, " sets"]
 
 
 class Objective(Protocol):
     batch: Batch
 
-    def expand(self, params: Params, chosen: Chosen) -> Quadratic:
-        """The chosen sets' values, gradients, and Hessians or estimates of them."""
+    def expand(self, params: Params, chosen: Chosen, ceiling: Values) -> Quadratic:
+        """The chosen sets' values, gradients, and Hessians or estimates of them.
+
+        A point whose value is above the ceiling will be rejected, so its Hessian may be stale.
+        """
 
     def traceable(self) -> Partial:
         """A lone set's value, as a function that can go into `jit`, for an optimizer's line search."""
@@ -34,7 +38,7 @@ class IndependentObjective:
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
 
-    def expand(self, params: Params, chosen: Chosen) -> Quadratic:
+    def expand(self, params: Params, chosen: Chosen, ceiling: Values) -> Quadratic:
         return _expand(self.batch, params, chosen)
 
     def traceable(self) -> Partial:

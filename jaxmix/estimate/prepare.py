@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import scipy.linalg
 from jax import Array
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Float
 
 from jaxmix.devices import split_along
@@ -101,13 +101,11 @@ def prepare(
         template, np.concatenate([*is_padding, entries > 0]), np.concatenate([*unit, entries])
     )
 
-    def place(x: np.ndarray) -> Array:
-        return jax.device_put(
-            x, split_along(row_mesh, x.ndim - 1 if x.shape[-1] == length else None)
-        )
+    def sharding(x: np.ndarray) -> NamedSharding | None:
+        return split_along(row_mesh, x.ndim - 1 if x.shape[-1] == length else None)
 
-    without_counts = Design(None, pad(design.weight, length), predictors, groups)
-    without_counts, on_device = jax.tree.map(place, (without_counts, shares))
+    arrays = Design(None, pad(design.weight, length), predictors, groups), shares
+    without_counts, on_device = jax.device_put(arrays, row_mesh and jax.tree.map(sharding, arrays))
     return Prepared(without_counts, coordinates, on_device, transforms, design.weight, row_mesh)
 
 

@@ -148,5 +148,7 @@ def _flattening(count: Array, dispersion: Array) -> Array:
     shape_remainder = stirling_remainder(jnp.where(wide, large * reciprocal(1 + large), dispersion))
     shape_remainder += jnp.where(wide, (reciprocal(large) + 0.5) * log(1 + large) - 1, 0)
     spread = 1 + jnp.maximum(count, 1) * dispersion
-    value = stirling_remainder(dispersion * reciprocal(spread)) - shape_remainder - 0.5 * log(spread)
+    value = (
+        stirling_remainder(dispersion * reciprocal(spread)) - shape_remainder - 0.5 * log(spread)
+    )
     return jnp.where(count > 0, value, 0)

@@ -6,6 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.ops import segment_sum
 from jaxtyping import Float
 
 from jaxmix.likelihood.elimination import Effects, Groups, Loadings, to_rows
@@ -35,6 +36,11 @@ class Rows(eqx.Module):
         return inputs.linear | {
             "mean": inputs.linear["mean"] + to_rows(self.groups, inputs.loadings, effects)
         }
+
+    def log_joint(self, log_probs: Array, effects: Array) -> Float[Array, " levels"]:
+        """For a single grouping: the density of each level's counts and effects, less a constant."""
+        of_rows = segment_sum(log_probs, self.groups[0].codes, len(effects))
+        return of_rows - 0.5 * (effects**2).sum(axis=1)
 
     def derivatives(self, linear: Linear, order: int) -> list[Array]:
         """Each row's weighted log-probability, then its derivatives in the log mean."""

@@ -16,6 +16,7 @@ from jaxmix.numerics.autodiff import diagonal_jacobian, stored
 from jaxmix.numerics.chunks import chunk_size
 
 NUMBERS_PER_ROW = 4  # in chunks of this cost, the weighted copy of the columns stays in the cache
+WIDE = 128  # with more columns, that takes shorter chunks
 ROW_MULTIPLE = 1024  # an odd length takes half as long again
 
 
@@ -44,7 +45,8 @@ def row_slopes(model: CountRegression, design: Design) -> Linear:
 def expand(model: CountRegression, design: Design) -> Quadratic:
     """The log-likelihood to second order."""
     rows = len(design.count)
-    chunks = math.ceil(rows / chunk_size(NUMBERS_PER_ROW))
+    width = sum(len(predictor.columns) for predictor in design.predictors.values())
+    chunks = math.ceil(rows / chunk_size(NUMBERS_PER_ROW * (4 if width > WIDE else 1)))
     if chunks == 1 or is_split():
         return _expand_chunk(model, design)
     size = min(rows, ROW_MULTIPLE * math.ceil(rows / chunks / ROW_MULTIPLE))

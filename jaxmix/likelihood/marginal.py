@@ -5,7 +5,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.ops import segment_sum
 from jaxtyping import Float
 
 from jaxmix.likelihood import elimination
@@ -35,39 +34,11 @@ def integrate(
         penalty = sum(jnp.sum(effects**2) for effects in peak.effects) + peak.factor.log_determinant
         return peak.log_probs.sum() - 0.5 * penalty, Posterior(peak.effects, peak.information, None)
 
-    (grouping,), (centre,) = rows.groups, peak.effects
-    spread = elimination.inverse_root(rows.groups, peak.factor)
-    reach = jnp.stack(
-        [
-            elimination.to_rows(rows.groups, inputs.loadings, (column,))
-            for column in jnp.unstack(spread, axis=2)
-        ],
-        axis=1,
-    )
-    frame = Frame(rows.linear_at(inputs, peak.effects), reach, centre, spread)
-    height = segment_sum(peak.log_probs, grouping.codes, len(centre)) - 0.5 * (centre**2).sum(
-        axis=1
-    )
+    frame = Frame.about(peak.effects, peak.factor, rows, inputs)
+    height = jax.lax.stop_gradient(rows.log_joint(peak.log_probs, frame.centre))
     size = rule.size if isinstance(rule.size, int) else None
-    by_level = log_sums(size, frame, rows, rule, jax.lax.stop_gradient(height))
-    by_level += jnp.log(jnp.diagonal(spread, axis1=1, axis2=2)).sum(axis=1)
+    by_level = log_sums(size, frame, rows, rule, height) + frame.log_volume
     return by_level.sum(), Posterior(peak.effects, peak.information, by_level)
-
-
-def mean_information(
-    model: CountRegression, design: Design, posterior: Posterior
-) -> Float[Array, "columns columns"]:
-    """Nearly the information on the mean's coefficients: the joint one, less what the effects take."""
-    rows, inputs = split(model, design)
-    columns, weight = design.predictors["mean"].columns, jnp.maximum(posterior.information, 0)
-    weighted = columns * weight
-    shared = elimination.to_levels(rows.groups, inputs.loadings, weighted.T)
-    solved = elimination.solve(
-        rows.groups, elimination.factorize(rows.groups, inputs.loadings, weight), shared
-    )
-    return weighted @ columns.T - sum(
-        jnp.einsum("lea,leb->ab", a, b) for a, b in zip(shared, solved, strict=True)
-    )
 
 
 @jax.jit

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,8 @@ from jax import Array, lax
 from jax.ops import segment_sum
 from jaxtyping import Float
 
-from jaxmix.likelihood.conditional import Rows
-from jaxmix.likelihood.elimination import Groups
+from jaxmix.likelihood.conditional import Inputs, Rows
+from jaxmix.likelihood.elimination import Effects, Factor, Groups, inverse_root, to_rows
 from jaxmix.model.design import Linear
 
 # The nodes along each axis that a fit tries in turn, for one effect and for two. One node is Laplace.
@@ -40,6 +40,22 @@ class Frame(NamedTuple):
     reach: Float[Array, "rows effects"]
     centre: Float[Array, "levels effects"]
     spread: Float[Array, "levels effects effects"]
+
+    @classmethod
+    def about(cls, mode: Effects, factor: Factor, rows: Rows, inputs: Inputs) -> Self:
+        """The frame in which the effects, given the counts, are nearly N(0, I)."""
+        spread = inverse_root(rows.groups, factor)
+        reach = [to_rows(rows.groups, inputs.loadings, (x,)) for x in jnp.unstack(spread, axis=2)]
+        return cls(rows.linear_at(inputs, mode), jnp.stack(reach, axis=1), mode[0], spread)
+
+    @property
+    def log_volume(self) -> Float[Array, " levels"]:
+        return jnp.log(jnp.diagonal(self.spread, axis1=1, axis2=2)).sum(axis=1)
+
+    def at(self, x: Float[Array, " effects"]) -> tuple[Linear, Float[Array, "levels effects"]]:
+        log_mean = self.linear["mean"] + (self.reach * x).sum(axis=1)
+        linear = self.linear | {"mean": jnp.minimum(log_mean, MAX_LOG_MEAN[x.dtype.name])}
+        return linear, self.centre + (self.spread * x).sum(axis=2)
 
 
 def can_integrate(groups: Groups) -> bool:
@@ -100,13 +116,9 @@ def _accumulate(
 
     def add_node(k: Array, sums: tuple[Array, Frame]) -> tuple[Array, Frame]:
         x, log_weight = (jnp.asarray(table, dtype)[rule.start + k] for table in rule[:2])
-        log_mean = jnp.minimum(
-            frame.linear["mean"] + (frame.reach * x).sum(axis=1), MAX_LOG_MEAN[dtype.name]
-        )
-        log_probs, (slopes,) = rows.slopes(frame.linear | {"mean": log_mean}, 0)
-        effects = frame.centre + (frame.spread * x).sum(axis=2)
-        joint = segment_sum(log_probs, codes, len(height)) - 0.5 * (effects**2).sum(axis=1)
-        mass = jnp.exp(joint - height + log_weight)
+        linear, effects = frame.at(x)
+        log_probs, (slopes,) = rows.slopes(linear, 0)
+        mass = jnp.exp(rows.log_joint(log_probs, effects) - height + log_weight)
         linear = {part: mass[codes] * slope for part, slope in slopes.items()}
         pull = -mass[:, None] * effects
         term = mass, Frame(linear, linear["mean"][:, None] * x, pull, pull[:, :, None] * x)
