@@ -20,7 +20,6 @@ from benchmarks import (
 )
 from benchmarks.timing import print_machine
 
-# The first two measure peak memory, which a child process inherits from its parent.
 SUITES = {
     "fits": fits,
     "growth": growth,

@@ -30,10 +30,10 @@ def _rows(options: argparse.Namespace) -> Iterator[list[str]]:
     for name, data, formula in [("grouse, nested", ticks, nested), ("1e5 rows", large, "y ~ x")]:
         (ours,) = race([jm.fit(formula, data).check], 0, rounds=1)
         peer = _dharma(options.rscript, data, formula)
-        yield [f"`check`, {name}", duration(peer), versus(ours.warm, peer), duration(ours.first)]
+        yield [f"`check`, {name}", duration(peer), versus(ours.warm, peer), ours.first_call]
     fits = [jm.fit(nested, ticks, family=family) for family in ("nb2", "pln")]
     (ours,) = race([lambda: jm.compare(*fits)], 0, rounds=1)
-    yield ["`compare`, grouse, nested", "", duration(ours.warm), duration(ours.first)]
+    yield ["`compare`, grouse, nested", "", duration(ours.warm), ours.first_call]
 
 
 def run(options: argparse.Namespace) -> None:

@@ -39,9 +39,9 @@ def _kernels(seed: int) -> Iterator[list[str]]:
 
 def _fits(seed: int) -> Iterator[list[str]]:
     for case in FITS:
-        make, *sizes = growth.CASES[case]
-        (timing,) = race([make(seed, *sizes)], 0, 3)
-        yield [case, duration(timing.warm), duration(timing.first)]
+        make, size = growth.CASES[case]
+        (timing,) = race([make(seed, size)], 0, 3)
+        yield [case, duration(timing.warm), timing.first_call]
 
 
 def main() -> None:

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import jaxmix as jm
-from benchmarks.timing import duration, print_table, versus
+from benchmarks.timing import Timing, duration, print_table, versus
 
 HERE = Path(__file__).parent
-PEER_RUNS, PEER_SECONDS = 5, 2  # a peer runs this often, unless it has already taken this long
+PEER_RUNS, PEER_SECONDS = 3, 12  # a peer runs this often, unless it has already taken this long
 TIME_LIMIT = 600
 
 # The likeliest to be fastest, of glmm, gpboost, statsmodels, fixest, MASS, glmmTMB and lme4.
@@ -67,12 +67,16 @@ def _write_workloads(folder: Path, seed: int) -> None:
     (folder / "workloads.json").write_text(json.dumps(models))
 
 
-def _time_peer(options: argparse.Namespace, folder: Path, workload: str, peer: str) -> list[float]:
+def time_peer(options: argparse.Namespace, folder: Path, workload: str, peer: str) -> list[float]:
     """The best time, and the log-likelihood."""
-    in_r = peer in ("glmmTMB", "fixest")
+    in_r = {
+        "glmmTMB": options.rscript,
+        "fixest": options.rscript,
+        "glmGamPoi": options.bioconductor,
+    }
     command = (
-        (options.rscript, HERE / "time_peers.R")
-        if in_r
+        (in_r[peer], HERE / "time_peers.R")
+        if peer in in_r
         else (options.peers, HERE / "time_peers.py")
     )
     runs: list[list[float]] = []
@@ -81,22 +85,25 @@ def _time_peer(options: argparse.Namespace, folder: Path, workload: str, peer: s
     return min(runs)
 
 
-def _time_ours(folder: Path, workload: str, method: str) -> dict[str, float]:
-    return json.loads(output(sys.executable, "-m", "benchmarks.time_fit", folder, workload, method))
+def _time_ours(folder: Path, workload: str, method: str) -> tuple[Timing, float, float]:
+    """The timing, the process's peak in megabytes, and the log-likelihood."""
+    printed = output(sys.executable, "-m", "benchmarks.time_fit", folder, workload, method)
+    timing, peak, loglik = json.loads(printed)
+    return Timing(*timing), peak, loglik
 
 
 def _rows(options: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
     for workload, peers in (PEERS | {name: ["glmmTMB"] for name in SMALL}).items():
-        best = min(((*_time_peer(options, folder, workload, p), p) for p in peers), default=None)
+        best = min(((*time_peer(options, folder, workload, p), p) for p in peers), default=None)
         # The peers all use Laplace's method. For a single intercept our default is quadrature.
         for method in ["laplace", "quadrature"][: 1 + workload.endswith("intercept")]:
-            ours = _time_ours(folder, workload, method)
+            ours, peak, loglik = _time_ours(folder, workload, method)
             yield [
                 workload + ", quadrature" * (method == "quadrature"),
                 f"{best[2]} {duration(best[0])}" if best else "",
-                versus(ours["warm"], best[0]) if best else duration(ours["warm"]),
-                *(duration(ours["first"]), f"{ours['gigabytes']:.1f}"),
-                f"{ours['loglik'] - best[1]:+.3f}" if best else "",
+                versus(ours.warm, best[0]) if best else duration(ours.warm),
+                *(duration(ours.first), f"{peak / 1024:.1f}"),
+                f"{loglik - best[1]:+.3f}" if best else "",
             ]
 
 

@@ -24,6 +24,7 @@ class Workload:
     imbalance: float = 0.8  # the SD of the groups' log sizes
     levels: int = 0  # of a fixed factor
     extra_zeros: float = 0
+    items: int = 200  # that cross the groups
 
     @property
     def formula(self) -> str:
@@ -60,7 +61,11 @@ WORKLOADS = {
 def draw_counts(rng: np.random.Generator, family: str, log_rate: np.ndarray) -> np.ndarray:
     if family == "poisson":
         return rng.poisson(np.exp(log_rate))
-    if family in ("nb2", "nb1"):
+    if family == "nb1":
+        return rng.poisson(rng.gamma(np.exp(log_rate) / 1.5, 1.5))
+    if family == "pig":
+        return rng.poisson(np.exp(log_rate) * rng.wald(1, 2, log_rate.shape))
+    if family == "nb2":
         return rng.poisson(np.exp(log_rate) * rng.gamma(2.0, 0.5, log_rate.shape))
     return rng.poisson(np.exp(log_rate + rng.normal(0, 0.7, log_rate.shape)))
 
@@ -91,7 +96,7 @@ def simulate(rng: np.random.Generator, workload: Workload, scale: float) -> pd.D
         if "region" in workload.random_terms:
             log_rate += add_effect("region", group // 20, 0.4)
         if "item" in workload.random_terms:
-            log_rate += add_effect("item", rng.integers(0, 200, rows), 0.3)
+            log_rate += add_effect("item", rng.integers(0, workload.items, rows), 0.3)
     if workload.levels:
         log_rate += add_effect("f", rng.integers(0, workload.levels, rows), 0.3)
     table["y"] = draw_counts(rng, workload.family, log_rate)

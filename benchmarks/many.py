@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import jaxmix as jm
-from benchmarks.fits import HERE, output
+from benchmarks.fits import HERE, output, time_peer
 from benchmarks.growth import MANY as FORMULA
 from benchmarks.make_workloads import write_many_responses
 from benchmarks.timing import duration, print_table, race, versus
@@ -25,8 +25,7 @@ def workload(folder: Path, seed: int) -> list[pd.DataFrame]:
 
 def _speed(options: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
     design, counts = workload(folder, options.seed)
-    command = options.bioconductor, HERE / "time_peers.R", folder, "many", "glmGamPoi"
-    peer = min(float(output(*command).split()[-2]) for _ in range(3))
+    peer, _ = time_peer(options, folder, "many", "glmGamPoi")
     for family in ("nb2", "pln", "poisson", "nb1", "pig"):
         fit = functools.partial(jm.fit_many, FORMULA, design, counts, family=family)
         (ours,), (test,) = race([fit], 0, 2), race([functools.partial(fit().test, "treated")], 0, 1)
@@ -34,17 +33,18 @@ def _speed(options: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
             family,
             duration(peer),
             versus(ours.warm, peer),
-            *map(duration, (ours.first, test.warm)),
+            ours.first_call,
+            duration(test.warm),
         ]
     grouped = design.assign(g=design.index // 10)
     (ours,) = race(
         [lambda: jm.fit_many(f"{FORMULA} + (1 | g)", grouped, counts.iloc[:, :1000])], 0, 1
     )
-    yield ["nb2, 1,000 responses, 20 groups", "", duration(ours.warm), duration(ours.first), ""]
+    yield ["nb2, 1,000 responses, 20 groups", "", duration(ours.warm), ours.first_call, ""]
 
 
 def experiment(
-    rng: np.random.Generator, rows: int, law: str, groups: int = 0, log_mean: float = 2
+    rng: np.random.Generator, rows: int, law: str, groups: int
 ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     """Two arms; means and dispersions as widely spread as in the workload; and which are changed."""
     design = pd.DataFrame(
@@ -53,7 +53,7 @@ def experiment(
     design["treated"] = design["g"] % 2
     is_changed = np.arange(RESPONSES) < CHANGED_SHARE * RESPONSES
     effect = is_changed * rng.choice([-4, 4], RESPONSES) / np.sqrt(groups or rows)
-    log_rate = rng.normal(log_mean, 2, RESPONSES) + np.outer(design["treated"], effect)
+    log_rate = rng.normal(2, 2, RESPONSES) + np.outer(design["treated"], effect)
     log_rate += rng.normal(0, 0.5 * bool(groups), log_rate.shape)[design["g"]]
     dispersion = rng.lognormal(-1.5, 1, RESPONSES)
     variance = np.log1p(dispersion)

@@ -30,7 +30,7 @@ def _rows() -> Iterator[list[str]]:
                 calls.append(functools.partial(scipy.stats.nbinom.moment, order, 2, 2 / (2 + mean)))
             ours, *peer = race(calls, seconds=0.3)
             theirs = duration(peer[0].warm) if peer else ""
-            yield [name, f"{laws:,}", str(order), duration(ours.first), duration(ours.warm), theirs]
+            yield [name, f"{laws:,}", str(order), ours.first_call, duration(ours.warm), theirs]
 
 
 def run(options: argparse.Namespace) -> None:

@@ -12,7 +12,7 @@ import numpyro.distributions as dist
 from numpyro.diagnostics import effective_sample_size
 
 from benchmarks.make_workloads import draw_counts
-from benchmarks.timing import print_table
+from benchmarks.timing import print_table, race
 from jaxmix import distributions
 
 COVARIATES, WARMUP, DRAWS = 4, 500, 1000
@@ -46,8 +46,8 @@ MODELS: dict[str, dict[str, Likelihood]] = {
 }
 
 
-def _rate(likelihood: Likelihood, x: np.ndarray, count: np.ndarray, seed: int) -> float:
-    """Effective samples a second, after warm-up and compiling."""
+def _rate(likelihood: Likelihood, x: np.ndarray, count: np.ndarray, seed: int) -> tuple[float, str]:
+    """Effective samples a second after compiling and warm-up, and the cost of those two."""
 
     def model() -> None:
         coef = numpyro.sample("coef", dist.Normal(0, 2).expand([x.shape[1]]).to_event())
@@ -56,20 +56,25 @@ def _rate(likelihood: Likelihood, x: np.ndarray, count: np.ndarray, seed: int) -
             numpyro.sample("count", likelihood(x @ coef, scale), obs=count)
 
     kernel = numpyro.infer.NUTS(model)
-    state = kernel.init(jax.random.key(seed), WARMUP)
 
     def step(state: numpyro.infer.hmc.HMCState, _: None) -> tuple:
         state = kernel.sample(state, (), {})
         return state, jnp.append(state.z["coef"], state.z["scale"])
 
     advance = jax.jit(lambda state: jax.lax.scan(step, state, length=WARMUP))
-    state, _ = jax.block_until_ready(advance(state))
-    start, draws = time.perf_counter(), []
+    states = []
+
+    def warm_up() -> list:
+        states.append(advance(kernel.init(jax.random.key(seed), WARMUP))[0])
+        return states
+
+    (timing,) = race([warm_up], 0, 0)
+    state, start, draws = states[0], time.perf_counter(), []
     for _ in range(DRAWS // WARMUP):
         state, batch = advance(state)
         draws.append(np.asarray(batch))
     seconds = time.perf_counter() - start
-    return effective_sample_size(np.concatenate(draws)[None]).min() / seconds
+    return effective_sample_size(np.concatenate(draws)[None]).min() / seconds, timing.first_call
 
 
 def _rows(seed: int) -> Iterator[list[str]]:
@@ -79,19 +84,20 @@ def _rows(seed: int) -> Iterator[list[str]]:
             x = np.column_stack([np.ones(rows), rng.normal(size=(rows, COVARIATES))])
             count = draw_counts(rng, family, x @ np.append(1, rng.normal(0, 0.3, COVARIATES)))
             rates = {name: _rate(likelihood, x, count, seed) for name, likelihood in models.items()}
-            ours = rates.pop("jaxmix")
-            peers = ", ".join(f"{name} {rate:.0f}" for name, rate in rates.items())
+            ours, first_call = rates.pop("jaxmix")
+            peers = ", ".join(f"{name} {rate:.0f}" for name, (rate, _) in rates.items())
             yield [
                 family.upper(),
                 f"{rows:,}",
                 peers,
-                f"{ours:.0f} ({ours / max(rates.values()):.1f}x)",
+                f"{ours:.0f} ({ours / max(rates.values())[0]:.1f}x)",
+                first_call,
             ]
 
 
 def run(options: argparse.Namespace) -> None:
     print_table(
         "NUTS, in effective samples a second",
-        ("Law", "Rows", "NumPyro", "jaxmix"),
+        ("Law", "Rows", "NumPyro", "jaxmix", "Compiling and warm-up"),
         _rows(options.seed),
     )

@@ -10,6 +10,7 @@ from benchmarks.fits import SEIZURES, output
 from benchmarks.timing import duration, print_table, race
 
 BASE = "import jax, pandas, formulaic, equinox, optax"
+PEAK = "from benchmarks.memory import peak_megabytes; print(round(peak_megabytes()))"
 CACHE = """import jax
 jax.config.update("jax_compilation_cache_dir", {!r})
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -39,10 +40,11 @@ def _rows(cache: str) -> Iterator[list[str]]:
         times = (
             f"{duration(timing.warm)} ({timing.warm / base.warm:.1f} times)" for timing in ours
         )
-        yield [name, duration(base.warm), *times]
+        peak = output(sys.executable, "-c", f"{code}\n{PEAK}").split()[-1]
+        yield [name, duration(base.warm), *times, peak]
 
 
 def run(options: argparse.Namespace) -> None:
-    header = "To", "The imports alone", "jaxmix", "With JAX's cache on disk"
+    header = "To", "The imports alone", "jaxmix", "With JAX's cache on disk", "Peak MB"
     with tempfile.TemporaryDirectory() as cache:
         print_table("From a new process", header, _rows(cache))

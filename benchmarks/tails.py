@@ -53,7 +53,7 @@ def _row(name: str, law: jm.CountLaw, method: str, typical: int, seed: int) -> l
     warm = (
         versus(ours.warm, min(t.warm for t in timings.values())) if timings else duration(ours.warm)
     )
-    return [f"`{method}`", name, f"{mean.size:,}", str(typical), *peers, warm, duration(ours.first)]
+    return [f"`{method}`", name, f"{mean.size:,}", str(typical), *peers, warm, ours.first_call]
 
 
 def _rows(seed: int) -> Iterator[list[str]]:

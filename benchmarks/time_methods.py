@@ -1,6 +1,6 @@
-"""Time the methods of one library's NB2 fit; prints each one's first and best time as JSON.
+"""Time the methods of one library's NB2 fit; prints each one's `Timing` as JSON.
 
-Usage: python time_methods.py jaxmix|statsmodels ROWS SEED
+Usage: python -m benchmarks.time_methods jaxmix|statsmodels ROWS SEED
 """
 
 import json
@@ -12,6 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+from benchmarks.memory import time_and_memory
 
 FORMULA = "y ~ x + z + level"
 
@@ -48,5 +50,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         make = {"jaxmix": of_jaxmix, "statsmodels": of_statsmodels}[sys.argv[1]]
         calls = make(table, min(1000, 10**7 // rows), Path(folder) / "fit")
-        times = {name: timeit.repeat(call, number=1, repeat=5) for name, call in calls.items()}
-    print(json.dumps({name: (seconds[0], min(seconds[1:])) for name, seconds in times.items()}))
+        times = {
+            name: [*time_and_memory(call), min(timeit.repeat(call, number=1, repeat=4))]
+            for name, call in calls.items()
+        }
+    print(json.dumps(times))

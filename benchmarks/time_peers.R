@@ -17,7 +17,7 @@ if (workload == "many") {
       spread <- estimateDisp(counts, x, offset = log(design$exposure), prior.df = 0)
       glmFit(counts, x, dispersion = spread$tagwise.dispersion, offset = log(design$exposure))
     }))[["elapsed"]]
-  loglik <- NA
+  loglik <- NaN
 } else {
   model <- jsonlite::fromJSON(file.path(folder, "workloads.json"))[[workload]]
   table <- read_table(workload)
@@ -35,4 +35,4 @@ if (workload == "many") {
   })[["elapsed"]]
   loglik <- as.numeric(logLik(fit))
 }
-cat(sprintf("%s %s %.3f %.4f\n", workload, peer, seconds, loglik))
+cat(sprintf("%s %s %.4f %.4f\n", workload, peer, seconds, loglik))

@@ -81,7 +81,7 @@ def main() -> None:
         inputs = [pd.read_csv(folder / f"{workload}.csv"), model["formula"], family]
     start = time.perf_counter()
     loglik = globals()[f"fit_{peer}"](*inputs)
-    print(f"{workload} {peer} {time.perf_counter() - start:.3f} {loglik:.4f}")
+    print(f"{workload} {peer} {time.perf_counter() - start:.4f} {loglik:.4f}")
 
 
 if __name__ == "__main__":

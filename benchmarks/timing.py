@@ -7,20 +7,27 @@ from typing import Any, NamedTuple
 
 import jax
 
+from benchmarks.memory import time_and_memory
+
 
 class Timing(NamedTuple):
     first: float
+    megabytes: float  # that the first call added
     warm: float
+
+    @property
+    def first_call(self) -> str:
+        return f"{duration(self.first)}, {self.megabytes:,.0f} MB"
 
 
 def race(calls: Sequence[Callable[[], Any]], seconds: float = 1.0, rounds: int = 5) -> list[Timing]:
     """Each call's first and best time. They take turns, so that a slow spell hits them all."""
-    first = [_time(call) for call in calls]
-    best, deadline, done = list(first), time.perf_counter() + seconds, 0
+    first = [time_and_memory(lambda f=call: jax.block_until_ready(f())) for call in calls]
+    best, deadline, done = [spent for spent, _ in first], time.perf_counter() + seconds, 0
     while done < rounds or time.perf_counter() < deadline:
         best = [min(least, _time(call)) for least, call in zip(best, calls, strict=True)]
         done += 1
-    return [Timing(*pair) for pair in zip(first, best, strict=True)]
+    return [Timing(*cold, warm) for cold, warm in zip(first, best, strict=True)]
 
 
 def _time(call: Callable[[], Any]) -> float:

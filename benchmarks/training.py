@@ -50,7 +50,7 @@ def _row(rows: int, outputs: int, rng: np.random.Generator) -> list[str]:
         return jm.train(Network(body), (x, counts), key=key, optimizer=ADAM, epochs=1)
 
     peer, timing = race([by_hand, ours], 0, 2)
-    times = duration(peer.warm), versus(timing.warm, peer.warm), duration(timing.first)
+    times = duration(peer.warm), versus(timing.warm, peer.warm), timing.first_call
     return [f"{rows:,} x {outputs:,}", *times]
 
 

@@ -1,5 +1,6 @@
 """The laws as NumPyro distributions, under the same names and with the same constructors."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 from numpyro.distributions import Distribution, constraints
+from numpyro.distributions.util import validate_sample
 
 from jaxmix.laws import (
     extra_zeros,
@@ -40,9 +42,7 @@ class LawDistribution(Distribution):
 
     def __init__(self, law: CountLaw, *, validate_args: bool | None = None) -> None:
         check_law(law)
-        # With leaves of one rank, the axis that `vmap` or `scan` stacks in front lines up in all.
-        rank = len(law.batch_shape)
-        self.law = jax.tree.map(lambda leaf: jax.lax.broadcast_to_rank(leaf, rank), law)
+        self.law = _of_one_rank(law)
         super().__init__(law.batch_shape, validate_args=validate_args)
 
     @classmethod
@@ -75,8 +75,8 @@ class LawDistribution(Distribution):
         return self.law.variance
 
     def log_prob(self, value: ArrayLike, intermediates: list | None = None) -> Array:
-        if self._validate_args:
-            self._validate_sample(value)
+        # For NumPyro's warning alone: the law is -inf off its support, without the cost of a mask.
+        validate_sample(lambda *_: 0.0)(self, value)
         return self.law.log_prob(value)
 
     def cdf(self, value: ArrayLike) -> Array:
@@ -91,12 +91,19 @@ class LawDistribution(Distribution):
         # Only the first leaf, the log mean, grows: a shared dispersion is faster left shared.
         (first, *others), structure = jax.tree.flatten(self.law)
         law = jax.tree.unflatten(structure, [jnp.broadcast_to(first, shape), *others])
-        return self._of(law, validate_args=self._validate_args)
+        expanded = copy.copy(self)
+        expanded.law = _of_one_rank(law)
+        return expanded
 
     def sample(self, key: Array | None, sample_shape: tuple[int, ...] = ()) -> Array:
         if key is None:
             raise ValueError("Sampling needs a key: run the model under `numpyro.handlers.seed`.")
         return self.law.sample(key, sample_shape)
+
+
+def _of_one_rank(law: CountLaw) -> CountLaw:
+    """So that the axis which `vmap` or `scan` stacks in front lines up in all the leaves."""
+    return jax.tree.map(lambda leaf: jax.lax.broadcast_to_rank(leaf, len(law.batch_shape)), law)
 
 
 def from_law(law: CountLaw, *, validate_args: bool | None = None) -> LawDistribution:
@@ -125,7 +132,7 @@ def _constructor(make_law: Callable[..., CountLaw]) -> Any:
     def construct(cls: Any, *, validate_args: bool | None = None, **parameters: ArrayLike) -> Any:
         return cls._of(make_law(**parameters), validate_args=validate_args)
 
-    construct.__doc__ = make_law.__doc__
+    construct.__name__, construct.__doc__ = make_law.__name__, make_law.__doc__
     return classmethod(construct)
 
 

@@ -6,8 +6,6 @@ import numbers
 import warnings
 from collections.abc import Iterable
 
-import optax
-
 
 class DataWarning(UserWarning):
     """Rows were left out, or the data cannot determine a coefficient."""
@@ -23,13 +21,6 @@ def warn(message: str, category: type[Warning]) -> None:
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "jaxmix":
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
-
-
-def check_optimizer(optimizer: object) -> None:
-    if not isinstance(optimizer, optax.GradientTransformation | None):
-        raise TypeError(
-            f"`optimizer` must be one of Optax's, such as `optax.adam(0.05)`, not {optimizer!r}."
-        )
 
 
 def check_whole(name: str, number: int, least: int) -> None:

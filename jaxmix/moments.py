@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.core import Tracer
 from jaxtyping import Float
 
 from jaxmix.laws.base import CountLaw
@@ -97,12 +96,14 @@ def _check_order(order: int, limit: int, subject: str) -> None:
 
 
 def _check_mass(value: Array, given_log: bool) -> None:
-    if isinstance(value, Tracer):
+    try:
+        mass = np.asarray(value)
+    except jax.errors.TracerArrayConversionError:
         return
     expected = 0 if given_log else 1
-    wrong = ~(abs(np.asarray(value) - expected) < MASS_TOLERANCE)
+    wrong = ~(abs(mass - expected) < MASS_TOLERANCE)
     if wrong.any():
         raise ValueError(
             f"With log={given_log} the function must be {expected} at z = 1, but it is "
-            f"{np.asarray(value)[wrong][0]}. It must be smooth there as written, with no 0/0."
+            f"{mass[wrong][0]}. It must be smooth there as written, with no 0/0."
         )

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import optax
 from jax.sharding import Mesh
 
 from jaxmix.analysis import diagnosis
@@ -11,12 +10,13 @@ from jaxmix.api.precision import computing
 from jaxmix.api.result import Fit
 from jaxmix.devices import as_line
 from jaxmix.estimate.estimator import estimate
-from jaxmix.exceptions import ConvergenceWarning, DataWarning, check_optimizer, suggestion, warn
+from jaxmix.exceptions import ConvergenceWarning, DataWarning, suggestion, warn
 from jaxmix.formula.specification import specify
 from jaxmix.laws.mixture import PoissonMixture
 from jaxmix.likelihood.quadrature import can_integrate
 from jaxmix.model.design import Design
 from jaxmix.model.families import Zeros, find_family
+from jaxmix.optimizers import Optimizer, as_transformation
 
 METHODS = "auto", "laplace", "quadrature"
 
@@ -32,7 +32,7 @@ def fit(
     truncated: bool = False,
     freq_weights: str | None = None,
     method: str = "auto",
-    optimizer: optax.GradientTransformation | None = None,
+    optimizer: Optimizer | None = None,
     mesh: Mesh | None = None,
 ) -> Fit:
     """Fit `log mean = Xβ + offset + group effects` by maximum likelihood, always in float64.
@@ -49,12 +49,12 @@ def fit(
         freq_weights: A column of whole numbers: how many times each row stands.
         method: How group effects are integrated out: `"laplace"`; `"quadrature"`, for one grouping
             with one or two effects; or `"auto"`, which takes quadrature for a single effect.
-        optimizer: Any Optax optimizer, in place of Newton's method.
+        optimizer: An Optax optimizer, in place of Newton's method.
         mesh: Devices of this host, which then divide the rows among them.
     """
     if (mesh := as_line(mesh)) is not None and mesh.is_multi_process:
         raise ValueError("`fit` runs on the devices of one host. Give it `mesh.local_mesh`.")
-    check_optimizer(optimizer)
+    optimizer = as_transformation(optimizer)
     chosen = find_family(family, _choose_zeros(zero_inflation, hurdle, truncated))
     if dispersion_formula is not None and not chosen.has_dispersion:
         raise ValueError(

@@ -19,6 +19,7 @@ from jaxmix.estimate.objective import Chosen, Objective, Params, Values
 from jaxmix.likelihood.independent import Quadratic
 from jaxmix.model.arrays import Numbers
 from jaxmix.numerics.subsets import map_chosen, select
+from jaxmix.optimizers import strongly_typed
 
 NEWTON = newton()
 NEWTON_STEPS, OTHER_STEPS = 300, 10_000
@@ -138,11 +139,8 @@ def minimize(
 def initial_state(
     optimizer: optax.GradientTransformation, mesh: Mesh | None, params: Array
 ) -> optax.OptState:
-    state = map_chosen(
-        Partial(optimizer.init), jnp.ones(len(params), bool), params, cost=1, mesh=mesh
-    )
-    # A weakly typed leaf would change its type in the first step, and compile the second anew.
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf, leaf.dtype), state)
+    every = jnp.ones(len(params), bool)
+    return strongly_typed(map_chosen(Partial(optimizer.init), every, params, cost=1, mesh=mesh))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

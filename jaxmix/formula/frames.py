@@ -111,6 +111,8 @@ def _from_series(series: nw.Series) -> Any:
         return pd.Categorical(series.to_list(), series.dtype.categories)
     if series.implementation.is_pyarrow() and _is_dictionary(series.to_native().type):
         return series.to_native().to_pandas().array
+    if series.implementation.is_pandas():
+        return series.to_native().array
     if series.dtype == nw.Categorical:  # Polars' has no order of its own
         return pd.Categorical(series.cast(nw.String).to_numpy())
     if getattr(series.dtype, "time_zone", None):

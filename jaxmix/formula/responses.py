@@ -87,7 +87,8 @@ def _open(counts: Any) -> tuple[Reader, tuple[int, ...], pd.Index | None]:
         # Arrow stores a pandas index as columns.
         index = (getattr(counts.schema, "pandas_metadata", None) or {}).get("index_columns", [])
         table = table.drop([name for name in index if isinstance(name, str)])
-        _check_numeric([name for name, dtype in table.schema.items() if not dtype.is_numeric()])
+        kinds = table.schema.items()
+        _check_numeric([name for name, x in kinds if not (x.is_numeric() or x == nw.Boolean)])
         return (
             lambda at: table[:, at].to_numpy().astype(float),
             table.shape,

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.core import Tracer
 from jax.typing import ArrayLike
 
 from jaxmix.numerics.positive import Positive
@@ -30,9 +29,8 @@ POSITIVE = Range("finite and above 0", lambda x: (x <= 0) | (x == math.inf))
 
 def check(name: str, value: ArrayLike, allowed: Range) -> None:
     """Raise if a concrete value is out of range. A traced one is the caller's to turn into NaN."""
-    if isinstance(value, Tracer):
+    if isinstance(array := _as_array(value), Array):
         return
-    array = np.asarray(value)
     if array.dtype.kind not in "biufV":  # V is NumPy's kind for bfloat16
         raise TypeError(f"`{name}` must be a real number or an array of them, not {value!r}.")
     excluded = allowed.excludes(array)
@@ -59,7 +57,7 @@ def count_and_floats(count: ArrayLike, *parameters: Any) -> list[Any]:
 
 def _float_dtype(values: tuple) -> np.dtype:
     leaves = jax.tree.leaves(values, is_leaf=lambda node: isinstance(node, list))
-    typed = (x if isinstance(x, Array | int | float | complex) else np.asarray(x) for x in leaves)
+    typed = (x if isinstance(x, Array | int | float | complex) else _as_array(x) for x in leaves)
     return jnp.promote_types(jnp.result_type(float, *typed), jnp.float32)
 
 
@@ -67,7 +65,14 @@ def _convert(value: Any, dtype: np.dtype) -> Any:
     if isinstance(value, Given):
         return Given(*(None if form is None else _convert(form, dtype) for form in value))
     # Integers go straight to floats: on the way through int32, large counts would wrap.
-    return jnp.asarray(value if isinstance(value, Array) else np.asarray(value, dtype), dtype)
+    return jnp.asarray(value if isinstance(value, Array) else _as_array(value, dtype), dtype)
+
+
+def _as_array(value: Any, dtype: np.dtype | None = None) -> Any:
+    try:
+        return np.asarray(value, dtype)
+    except jax.errors.TracerArrayConversionError:  # a list that holds traced values
+        return jnp.asarray(value, dtype)
 
 
 class Given(NamedTuple):

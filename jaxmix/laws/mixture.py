@@ -12,6 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Int, PRNGKeyArray
 
+from jaxmix.devices import by_share
 from jaxmix.laws.arguments import Given, as_floats, as_shape, count_and_floats
 from jaxmix.laws.base import CountLaw, on_support
 from jaxmix.laws.tails import Kernel, mixture_tails
@@ -135,7 +136,7 @@ def _guarded(kernel: Kernel, count: Array, given_mean: Given, given_dispersion: 
 @functools.partial(jax.jit, static_argnums=0)
 def _log_pgf(kernel: Kernel, z: Array, log_mean: Array, log_dispersion: Array) -> Array:
     log_mean, log_dispersion = log_mean.astype(z.real.dtype), log_dispersion.astype(z.real.dtype)
-    return kernel(z, Positive.from_log(log_mean), Positive.from_log(log_dispersion))
+    return by_share(kernel, z, Positive.from_log(log_mean), Positive.from_log(log_dispersion))
 
 
 @jax.jit
@@ -154,17 +155,18 @@ def _rate_posterior_mean(law: PoissonMixture, count: Array) -> Array:
 
 @functools.partial(jax.jit, static_argnums=2)
 def _sample(law: PoissonMixture, key: PRNGKeyArray, shape: tuple[int, ...]) -> Int[Array, "..."]:
-    def draw(position: Array, log_mean: Array, log_dispersion: Array) -> Array:
+    def draw(key: PRNGKeyArray, position: Array, log_mean: Array, log_dispersion: Array) -> Array:
         # A chunk's first position is its own, and so gives it its own stream.
         multiplier_key, count_key = jax.random.split(
-            jax.random.fold_in(key, position.ravel()[:1].sum())
+            jax.random.fold_in(key.reshape(()), position.ravel()[:1].sum())
         )
         multiplier = law.sample_multiplier(
             multiplier_key, Positive.from_log(log_dispersion), position.shape
         )
         return sample_poisson(count_key, jnp.exp(log_mean) * multiplier)
 
+    # A raw key is a pair of numbers, which would not broadcast.
+    key = jax.random.wrap_key_data(jax.random.key_data(key), impl=jax.random.key_impl(key))
     positions = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
-    return map_in_chunks(
-        draw, positions, *jax.lax.stop_gradient(as_floats(law.log_mean, law.log_dispersion))
-    )
+    parameters = jax.lax.stop_gradient(as_floats(law.log_mean, law.log_dispersion))
+    return map_in_chunks(draw, key, positions, *parameters)

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxmix.devices import varying_alike
 from jaxmix.numerics.chunks import map_in_chunks
 from jaxmix.numerics.iterate import iterate
 from jaxmix.numerics.logspace import with_complement
@@ -34,6 +35,7 @@ def mixture_tails(
     vanishes = log_mean == -jnp.inf
     below, above = count < 0, (count == jnp.inf) | vanishes
     safe = jnp.where(below | above, 0, count), jnp.where(vanishes, 0, log_mean), log_dispersion
+    safe = varying_alike(safe)
     if shortcut is None:
         lower, upper = _by_quadrature(kernel, *safe)
     else:
@@ -74,8 +76,8 @@ def _by_shortcut(kernel: Kernel, shortcut: Shortcut, *arguments: Array) -> Tails
         return with_complement(density - log(ratio), is_lower)
 
     def integrate(_: Array, tails: Tails, arguments: tuple) -> tuple[Tails, Array]:
-        return _by_quadrature(kernel, *jnp.broadcast_arrays(*arguments)), jnp.zeros(
-            tails[0].shape, bool
+        return _by_quadrature(kernel, *jnp.broadcast_arrays(*arguments)), jnp.zeros_like(
+            tails[0], bool
         )
 
     tails = map_in_chunks(attempt, *arguments)

@@ -121,10 +121,12 @@ def _sample(
     base_key, level_key = jax.random.split(key)
     draws = law.base.sample(base_key, sample_shape)
 
-    def invert(number: Array, draws: Array, law: ZeroTruncated) -> tuple[Array, Array]:
-        dtype = jnp.result_type(*jax.tree.leaves(law))
-        level = jax.random.uniform(jax.random.fold_in(level_key, number), draws.shape, dtype)
-        count = jnp.nan_to_num(law.icdf(level), nan=-1)
-        return count.astype(draws.dtype), jnp.zeros(draws.shape, bool)
+    # Drawn beforehand, so that devices which share the draws do not repeat one stream.
+    level = jax.random.uniform(level_key, draws.shape, jnp.result_type(*jax.tree.leaves(law)))
 
-    return iterate(invert, draws, jax.lax.stop_gradient(law), draws == 0)
+    def invert(_: Array, draws: Array, constants: tuple) -> tuple[Array, Array]:
+        law, level = constants
+        count = jnp.nan_to_num(law.icdf(level), nan=-1)
+        return count.astype(draws.dtype), jnp.zeros_like(draws, bool)
+
+    return iterate(invert, draws, (jax.lax.stop_gradient(law), level), draws == 0)

@@ -3,6 +3,8 @@
 Differencing the gradient costs one evaluation for each coefficient, and these about two in all.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -74,12 +76,14 @@ def _of_laplace(
     (grouping,), leverage = rows.groups, jnp.sum(frame.reach**2, axis=1)
     pull = segment_sum(frame.reach * (leverage * slope)[:, None], grouping.codes, grouping.shape[0])
     added = leverage * bend - slope * jnp.sum(frame.reach * pull[grouping.codes], axis=1)
-    changes = [_by_level(rows, within, slope * a * b) for a in frame.reach.T for b in frame.reach.T]
-    return information + added / 2, sum(x @ x.T for x in changes) / 2
+    changes = jnp.hstack(
+        [_by_level(rows, within, slope * a * b) for a in frame.reach.T for b in frame.reach.T]
+    )
+    return information + added / 2, changes @ changes.T / 2
 
 
 def _of_quadrature(
-    rows: Rows, frame: Frame, within: Columns, fall: Array, rule: Rule, by_level: Array | None
+    rows: Rows, frame: Frame, within: Columns, fall: Array, rule: Rule, by_level: Any
 ) -> tuple[Float[Array, " rows"], Matrix]:
     """Each row's mean information given the counts, and the variance of the score (Louis 1982)."""
     codes, log_total = rows.groups[0].codes, by_level - frame.log_volume

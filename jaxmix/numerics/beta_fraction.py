@@ -42,7 +42,7 @@ def tail_ratio(count: Array, mean: Array, dispersion: Array) -> tuple[Array, Boo
         return (ratio, blocks), jnp.isnan(ratio) & (blocks < MAX_BLOCKS)
 
     ratio = _evaluate(beta, FIRST_BLOCKS)
-    start = ratio, jnp.full(ratio.shape, FIRST_BLOCKS)
+    start = ratio, jnp.full_like(ratio, FIRST_BLOCKS, int)
     return iterate(deepen, start, beta, jnp.isnan(ratio))[0], is_lower
 
 

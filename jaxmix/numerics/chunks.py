@@ -6,7 +6,7 @@ costs more than the arithmetic; over one chunk it stays in the cache.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
-from jaxmix.devices import is_split
+from jaxmix.devices import by_share, is_split, varying_alike
 from jaxmix.numerics.autodiff import chain, diagonal_jacobian
 
 CPU_CHUNK = 2**16  # large enough for XLA to share among threads
@@ -32,6 +32,10 @@ def map_in_chunks(function: Callable[..., Any], *args: Any, nodes: int = 1) -> A
     The arguments are pytrees of arrays that broadcast, and must hold all that is differentiated.
     A result may have axes of its own, which come last.
     """
+    return by_share(functools.partial(_map_share, function, nodes), *args)
+
+
+def _map_share(function: Callable[..., Any], nodes: int, *args: Any) -> Any:
     leaves, structure = jax.tree.flatten(args)
     size = chunk_size(nodes)
     # Cutting an array that devices share would make each of them fetch the whole.
@@ -52,18 +56,23 @@ def _map(function: Callable[..., Any], size: int, *arrays: Array) -> Any:
     pieces = [math.ceil(n / max(size // math.prod(shape[i + 1 :]), 1)) for i, n in enumerate(shape)]
     block = [math.ceil(n / count) for n, count in zip(shape, pieces, strict=True)]
 
+    def compute(start: Sequence[Any]) -> Any:
+        return function(
+            *(lax.dynamic_slice(a, start, tuple(map(min, a.shape, block))) for a in arrays)
+        )
+
+    parts = jax.eval_shape(compute, [0] * len(shape))
+
+    def zeros(shape: Sequence[int]) -> Any:
+        blank = jax.tree.map(lambda x: jnp.zeros((*shape, *x.shape[len(shape) :]), x.dtype), parts)
+        return varying_alike((blank, arrays))[0]
+
     def fill(index: Array, results: Any) -> Any:
         # Slices clamp their start, so the last block overlaps its neighbour and needs no padding.
         start = [i * n for i, n in zip(jnp.unravel_index(index, pieces), block, strict=True)]
-
-        def compute() -> Any:
-            return function(
-                *(lax.dynamic_slice(a, start, tuple(map(min, a.shape, block))) for a in arrays)
-            )
-
         # The branch is always taken. It keeps XLA from fusing the work into the writes below, which
         # it gives to a single thread.
-        chunk = lax.cond(index >= 0, compute, lambda: jax.tree.map(jnp.zeros_like, parts))
+        chunk = lax.cond(index >= 0, lambda: compute(start), lambda: zeros(block))
 
         def write(result: Array, part: Array) -> Array:
             own_axes = [jnp.zeros_like(start[0])] * (result.ndim - len(shape))
@@ -71,12 +80,7 @@ def _map(function: Callable[..., Any], size: int, *arrays: Array) -> Any:
 
         return jax.tree.map(write, results, chunk)
 
-    blocks = (jax.ShapeDtypeStruct(tuple(map(min, a.shape, block)), a.dtype) for a in arrays)
-    parts = jax.eval_shape(function, *blocks)
-    empty = jax.tree.map(
-        lambda part: jnp.zeros(shape + part.shape[len(shape) :], part.dtype), parts
-    )
-    return lax.fori_loop(0, math.prod(pieces), fill, empty)
+    return lax.fori_loop(0, math.prod(pieces), fill, zeros(shape))
 
 
 @functools.partial(_map.defjvp, symbolic_zeros=True)

@@ -1,5 +1,6 @@
 """Elementwise iteration in which each element takes only the steps that it needs."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Int
 
+from jaxmix.devices import by_share
 from jaxmix.numerics.chunks import chunk_size
 
 # It takes the number of the round, the state and the constants. It gives the next state, and which
@@ -25,6 +27,10 @@ def iterate(
     `state` is a pytree of arrays shaped like `pending`, and `constants` one of arrays that broadcast
     to it. A loop over whole arrays would make every element wait for the slowest.
     """
+    return by_share(functools.partial(_iterate, step, nodes), state, constants, pending)
+
+
+def _iterate(step: Step, nodes: int, state: Any, constants: Any, pending: Array) -> Any:
     if not pending.size:
         return state
     block = chunk_size(max(nodes, BLOCKS_PER_CHUNK))

@@ -70,7 +70,7 @@ def horner(coefficients: Sequence[ArrayLike], x: Array) -> Array:
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
     """`horner` for fixed coefficients. Its derivative is a third as long as autodiff's would be."""
-    return jnp.broadcast_to(horner(coefficients, x), x.shape)
+    return horner(coefficients, x) if coefficients[1:] else jnp.full_like(x, coefficients[0])
 
 
 @polynomial.defjvp

@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
+from jax.extend.core import JaxprEqn, Literal
 from jaxtyping import Float
 
 from jaxmix.numerics import series
@@ -34,7 +34,7 @@ RULES: dict[str, Callable[..., series.Terms]] = {
 LINEAR = {
     *("add", "sub", "neg", "min", "max", "select_n", "reduce_sum", "cumsum", "real", "imag"),
     *("broadcast_in_dim", "convert_element_type", "reshape", "squeeze", "transpose"),
-    *("concatenate", "stack", "slice", "dynamic_slice", "gather"),
+    *("concatenate", "stack", "slice", "dynamic_slice", "gather", "pvary"),
 }
 
 
@@ -55,7 +55,7 @@ def derivatives(
     return terms * series.factorials(terms)
 
 
-def _run(program: ClosedJaxpr, inputs: list[Any]) -> list[Any]:
+def _run(program: Any, inputs: list[Any]) -> list[Any]:
     jaxpr = program.jaxpr
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*program.consts, *inputs], strict=True))
 

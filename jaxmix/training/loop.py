@@ -13,10 +13,11 @@ from jax.sharding import Mesh
 from jaxtyping import PRNGKeyArray
 
 from jaxmix.devices import as_line, split_along
-from jaxmix.exceptions import DataWarning, check_optimizer, check_whole, warn
+from jaxmix.exceptions import DataWarning, check_whole, warn
+from jaxmix.optimizers import Optimizer, as_transformation
 from jaxmix.progress import progress
 from jaxmix.training.batches import Run, Source, as_source
-from jaxmix.training.steps import Loss, Task, descend, negative_log_likelihood, total_loss
+from jaxmix.training.steps import Loss, Task, begin, descend, negative_log_likelihood, total_loss
 
 Model = TypeVar("Model")
 ADAM = optax.adam(1e-3)
@@ -34,7 +35,7 @@ def train(
     *,
     key: PRNGKeyArray,
     loss: Loss | None = None,
-    optimizer: optax.GradientTransformation | None = None,
+    optimizer: Optimizer | None = None,
     batch_size: int = 256,
     epochs: int = 10,
     validation: Any = None,
@@ -50,7 +51,7 @@ def train(
         key: For the shuffling, and for the keys that `loss` gets.
         loss: `loss(model, batch, key)`. By default, the mean negative log-likelihood of
             `(features, counts)`.
-        optimizer: Any of Optax's. By default, Adam with a learning rate of 0.001.
+        optimizer: One of Optax's. By default, Adam with a learning rate of 0.001.
         batch_size: The rows in a step, over all devices, where `data` is arrays.
         epochs: The most passes over the data.
         validation: Held-out data, in either form. The model returned is then the best on them.
@@ -63,7 +64,7 @@ def train(
     """
     for name, number in {"batch_size": batch_size, "epochs": epochs, "patience": patience}.items():
         check_whole(name, number, 1)
-    check_optimizer(optimizer)
+    optimizer = as_transformation(optimizer)
     if not isinstance(key, jax.Array):
         raise TypeError(f"`key` must be a JAX key, such as `jax.random.key(0)`, not {key!r}.")
     if isinstance(validation, Iterator):
@@ -76,6 +77,7 @@ def train(
             DataWarning,
         )
         epochs = 1
+    _check_stateless(model)
     params, frozen = eqx.partition(model, eqx.is_inexact_array)
     if not jax.tree.leaves(params):
         raise ValueError("The model has no floating-point arrays to train.")
@@ -92,10 +94,21 @@ def train(
     return eqx.combine(best, frozen), losses
 
 
+def _check_stateless(model: Any) -> None:
+    def is_state(node: Any) -> bool:
+        return isinstance(node, eqx.nn.StateIndex | eqx.nn.State)
+
+    if any(map(is_state, jax.tree.leaves(model, is_leaf=is_state))):
+        raise TypeError(
+            "The model has a stateful layer, such as `BatchNorm`, whose state `train` would not "
+            "update. Use a layer without one, such as `LayerNorm`, or write the loop yourself."
+        )
+
+
 def _run_epochs(
     trainer: "_Trainer", source: Source, held_out: Source | None, epochs: int, patience: int
 ) -> tuple[Any, Losses]:
-    best, losses, scores = trainer.params, [], []
+    best, losses, scores = trainer.result, [], []
     # GPUs would otherwise multiply float32 with 10 bits.
     with (
         jax.set_mesh(trainer.task.mesh),
@@ -106,7 +119,7 @@ def _run_epochs(
             if held_out:
                 scores.append(trainer.score(held_out.in_order(), epoch + 1))
             if not scores or np.argmin(scores) == epoch:
-                best = trainer.params
+                best = trainer.result
             elif epoch - np.argmin(scores) >= patience:
                 break
     history = np.array(losses).view(Losses)
@@ -116,11 +129,17 @@ def _run_epochs(
 
 class _Trainer:
     def __init__(self, task: Task, params: Any) -> None:
-        # A weakly typed leaf would change its type in the first step, and compile the second anew.
-        start = jax.tree.map(np.asarray, (params, task.optimizer.init(params)))
+        start = begin(task.optimizer, jax.tree.map(np.asarray, params))
         self.params, self._state = jax.device_put(start, split_along(task.mesh, None))
         self.task, self._steps = task, 0
         self._rng = np.random.default_rng(np.asarray(jax.random.key_data(task.key)))
+
+    @property
+    def result(self) -> Any:
+        """A schedule-free optimizer takes gradients at one point, and is to be judged at another."""
+        if isinstance(self._state, optax.contrib.ScheduleFreeState):
+            return optax.contrib.schedule_free_eval_params(self._state, self.params)
+        return self.params
 
     def run_epoch(self, source: Source, epoch: int) -> float:
         """The mean loss of its rows."""
@@ -143,12 +162,10 @@ class _Trainer:
         return total / rows
 
     def score(self, runs: Iterable[Run], epoch: int) -> float:
-        total, rows = 0.0, 0
+        params, total, rows = self.result, 0.0, 0
         for arrays, positions, steps in runs:
             size = positions.shape[1]
-            total += size * float(
-                total_loss(self.task, self.params, arrays, positions, np.int32(steps))
-            )
+            total += size * float(total_loss(self.task, params, arrays, positions, np.int32(steps)))
             rows += size * steps
         if not rows:
             raise ValueError("`validation` gave no batches.")

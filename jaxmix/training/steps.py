@@ -1,5 +1,7 @@
 """What the device does with a run of minibatches."""
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,6 +14,7 @@ from jax.sharding import Mesh
 from jaxtyping import ArrayLike, Float, PRNGKeyArray
 
 from jaxmix.devices import split_along
+from jaxmix.optimizers import strongly_typed
 
 Loss = Callable[[Any, Any, PRNGKeyArray], Float[Array, ""]]
 
@@ -31,7 +34,7 @@ def negative_log_likelihood(model: Any, batch: Any, key: PRNGKeyArray) -> Float[
                 f"The model must return a law, such as `jm.GammaPoisson`, not {type(law).__name__}."
             )
         log_prob = law.log_prob(count)
-        if log_prob.size != count.size:
+        if log_prob.size * math.prod(getattr(law, "event_shape", ())) != count.size:
             raise ValueError(
                 f"A row has counts of shape {count.shape}, but laws of shape {law.batch_shape}."
             )
@@ -54,6 +57,11 @@ class Task(NamedTuple):
         return (
             lax.with_sharding_constraint(batch, split_along(self.mesh, 0)) if self.mesh else batch
         )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def begin(optimizer: optax.GradientTransformation, params: Any) -> tuple[Any, optax.OptState]:
+    return strongly_typed((params, optimizer.init(params)))
 
 
 @eqx.filter_jit
@@ -79,7 +87,8 @@ def descend(
         updates, state = optax.with_extra_args_support(task.optimizer).update(
             gradient, state, params, value=value, grad=gradient, value_fn=loss
         )
-        is_sound = jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(gradient)))
+        # Each is multiplied by 0 first: a sum of finite numbers can overflow in float16.
+        is_sound = sum((0 * leaf).sum() for leaf in jax.tree.leaves(gradient)) == 0
         losses = losses.at[i].set(jnp.where(is_sound, value, jnp.nan))
         return optax.apply_updates(params, updates), state, losses
 

@@ -250,6 +250,17 @@ def test_frequency_weights_equal_repeated_rows(dozen):
     assert_allclose(numbers(fit), numbers(repeated), rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("term", "method"), [("(1 + x | g)", "laplace"), ("(1 | g)", "quadrature")]
+)
+def test_on_many_rows_the_formula_for_the_errors_agrees_with_differences(term, method):
+    data = simulate(5, groups=700, size=3, intercept=-1, slope_sd=0.4).assign(w=2)
+    options = {"formula": f"y ~ x + {term}", "method": method}
+    by_differences = poisson(data=data, freq_weights="w", **options)
+    by_formula = poisson(data=data.loc[data.index.repeat(2)], **options)
+    assert_allclose(by_formula.cov, by_differences.cov, rtol=1e-4)
+
+
 def test_an_intercept_for_each_row_is_the_lognormal(dozen):
     data = dozen.assign(obs=range(12))
     fit = poisson("y ~ x + (1 | obs)", data)

@@ -116,3 +116,8 @@ def test_the_dtype_follows_the_inputs(logpmf, x64):
 def test_counts_past_int32_do_not_wrap_without_x64(wrap):
     value = jm.gamma_poisson_logpmf(wrap([2**33]), mean=2.0**33, dispersion=0.5)
     assert_allclose(value, float(oracles.gamma_poisson_logpmf(2**33, 2**33, 0.5)), 1e-6)
+
+
+def test_a_list_may_hold_traced_values():
+    slope = jax.grad(lambda m: jm.Poisson(mean=[m, 2 * m]).log_prob(0).sum())(1.0)
+    assert slope == pytest.approx(-3)

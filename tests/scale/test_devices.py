@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 from shares import fit_and_train
 
 import jaxmix as jm
@@ -26,6 +27,44 @@ def test_fit_divides_its_rows(mesh, groups):
     assert divided.loglik == pytest.approx(whole.loglik, abs=1e-8)
     np.testing.assert_allclose(divided.cov, whole.cov, rtol=1e-4)
     np.testing.assert_allclose(divided.predict(), whole.predict(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("how", ["by_type", "by_hand"])
+def test_laws_take_arrays_that_the_caller_has_divided(mesh, how):
+    # Each device's share is longer than a chunk.
+    count = np.arange(4 * 70_000, dtype=np.float32) % 7
+    split = jax.P(("a", "b"))
+
+    def measure(count, mean):
+        law = jm.Poisson(mean=mean + 0 * count)
+        return law.log_prob(count), law.sample(jax.random.key(0))
+
+    if how == "by_hand":
+        measure = jax.shard_map(measure, mesh=mesh, in_specs=(split, jax.P()), out_specs=split)
+    arguments = jax.device_put(count, jax.NamedSharding(mesh, split)), 3.0
+    log_prob, draws = jax.device_get(jax.jit(measure)(*arguments))
+    np.testing.assert_allclose(log_prob, scipy.stats.poisson.logpmf(count, 3), rtol=1e-5)
+    assert draws.mean() == pytest.approx(3, abs=0.03)
+    # By hand, each device was given the same key.
+    assert (draws[:70_000] == draws[-70_000:]).all() == (how == "by_hand")
+
+
+@pytest.mark.parametrize("method", ["log_prob", "log_cdf", "icdf", "pgf"])
+@pytest.mark.parametrize("family", [jm.GammaPoisson, jm.PoissonLogNormal])
+def test_every_method_keeps_the_callers_sharding(mesh, family, method):
+    def call(x):
+        return getattr(family(mean=2.0, dispersion=0.5), method)(x)
+
+    split = jax.P("a")
+    x = jax.device_put(np.zeros(8, np.float32), jax.NamedSharding(mesh, split))
+    for function in (call, jax.shard_map(call, mesh=mesh, in_specs=split, out_specs=split)):
+        assert jax.jit(function).eval_shape(x).sharding.spec == split
+
+
+def test_a_fit_ignores_the_callers_mesh(mesh, dozen):
+    expected = jm.fit("y ~ x", dozen).simulate(draws=2)
+    with jax.set_mesh(mesh):
+        np.testing.assert_array_equal(jm.fit("y ~ x", dozen).simulate(draws=2), expected)
 
 
 def assert_same(found, expected):

@@ -98,3 +98,24 @@ def test_a_float64_model_stays_so_whatever_the_global_setting(data):
     with jax.enable_x64(True):
         model = TwoMeans(jnp.zeros(2))
     assert jm.train(model, data, key=KEY, epochs=1)[0].log_means.dtype == "float64"
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        optax.MultiSteps(optax.adam(0.1), 2),
+        optax.noisy_sgd(0.1, eta=1e-6, key=0),
+        optax.contrib.schedule_free_adamw(0.2),
+    ],
+    ids=["accumulating", "with a key", "schedule-free"],
+)
+def test_optimizers_with_unusual_states(data, optimizer):
+    options = {"key": KEY, "optimizer": optimizer, "batch_size": 512, "epochs": 300}
+    model, _ = jm.train(TwoMeans(jnp.ones(2)), data, **options)
+    means = [data[1][0::2].mean(), data[1][1::2].mean()]
+    np.testing.assert_allclose(np.exp(model.log_means), means, rtol=0.01)
+
+
+def test_a_stateful_layer_is_refused(data):
+    with pytest.raises(TypeError, match="stateful layer"):
+        jm.train(eqx.nn.BatchNorm(2, "rows", mode="ema"), data, key=KEY)
