@@ -26,6 +26,14 @@ def pytest_configure(config):
 
 
 @pytest.fixture
+def unoptimized():
+    """For tests that compile much, run little, and do not measure the last digits."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture
 def x64():
     with jax.enable_x64(True):
         yield

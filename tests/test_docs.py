@@ -9,6 +9,8 @@ import pytest
 
 from oracles import REPOSITORY
 
+pytestmark = pytest.mark.manual
+
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 

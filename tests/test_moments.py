@@ -10,7 +10,7 @@ import oracles
 from oracles import floats
 
 LAWS = {"gamma": jm.GammaPoisson, "lognormal": jm.PoissonLogNormal}
-pytestmark = pytest.mark.usefixtures("x64")
+pytestmark = pytest.mark.usefixtures("x64", "unoptimized")
 
 
 @pytest.mark.parametrize(("mixing", "order"), [("gamma", 30), ("lognormal", 12)])

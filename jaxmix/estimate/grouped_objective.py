@@ -1,39 +1,28 @@
 """The negative marginal log-likelihood of each set of counts, as the search sees it."""
 
 import functools
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jax.tree_util import Partial
 from jaxtyping import Float, Int
 
 from jaxmix.devices import split_along
 from jaxmix.estimate.batch import Batch
-from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.estimate.curvature import Hessians, bfgs_update, differenced, made_convex
+from jaxmix.estimate.grouped_evaluation import Evaluation, evaluate, lone_value, mean_information
 from jaxmix.estimate.objective import Chosen, Params, Values
 from jaxmix.estimate.prepare import SMALL_ROWS
-from jaxmix.likelihood import information, marginal
-from jaxmix.likelihood.elimination import Effects
 from jaxmix.likelihood.independent import Quadratic
 from jaxmix.likelihood.marginal import Posterior
 from jaxmix.likelihood.quadrature import Rule, ladder_rules
-from jaxmix.model.design import Design
 from jaxmix.numerics.subsets import select
 
 SHORT_STEP = 1e-4  # the exact Hessian serves this far from where it was taken
 LONG_STEP = 0.15  # after a longer step the Hessian is estimated afresh, and otherwise only updated
 REMEMBERED = 2  # evaluations: each stage of a search starts at one of the last stage's
 POOR = 20.0  # a point's log-likelihood is this far below the best yet
-
-
-class Evaluation(NamedTuple):
-    value: Float[Array, " sets"]
-    gradient: Float[Array, "sets n"]
-    posterior: Posterior
 
 
 class GroupedObjective:
@@ -80,7 +69,7 @@ class GroupedObjective:
         return np.asarray(found.posterior.by_level)
 
     def traceable(self) -> Partial:
-        return Partial(_value, self.batch, self._effects, self._rule(self.nodes))
+        return Partial(lone_value, self.batch, self._effects, self._rule(self.nodes))
 
     def expand(self, params: Params, chosen: Chosen, ceiling: Values) -> Quadratic:
         *found, posterior = self._evaluate(params, chosen, self.nodes)
@@ -119,14 +108,12 @@ class GroupedObjective:
         rule = self._rule(self.nodes)
 
         def gradient_at(moved: Params) -> Params:
-            return _evaluate(self.batch, self._effects, rule, moved, chosen).gradient
+            return evaluate(self.batch, self._effects, rule, moved, chosen).gradient
 
         # Where the mean's many coefficients have a formula, only the few others are differenced.
         known, others, mean = self._padding.copy(), ~self._is_held, self._mean
         if self._has_formula or not self._is_exact:
-            found = _mean_information(
-                self._has_formula, self.batch, rule, posterior, params, chosen
-            )
+            found = mean_information(self._has_formula, self.batch, rule, posterior, params, chosen)
             known[:, mean[:, None], mean] += np.asarray(found)
             others[mean] = False
         hessian = differenced(gradient_at, params, gradient, others, known)
@@ -139,7 +126,7 @@ class GroupedObjective:
     def _evaluate(self, params: Params, chosen: Chosen, nodes: np.ndarray) -> Evaluation:
         key = params.tobytes() + chosen.tobytes() + nodes.tobytes()
         if key not in self._recent:
-            found = _evaluate(self.batch, self._effects, self._rule(nodes), params, chosen)
+            found = evaluate(self.batch, self._effects, self._rule(nodes), params, chosen)
             self._recent = dict([*self._recent.items(), (key, found)][-REMEMBERED:])
         return self._recent[key]
 
@@ -154,64 +141,3 @@ class GroupedObjective:
         rules = ladder_rules(self.batch.design.groups[0].shape[1])
         nodes, log_weights = jax.device_put(rules[:2], split_along(self.batch.mesh, None))
         return rules._replace(nodes=nodes, log_weights=log_weights)
-
-
-def _map(function: Partial, batch: Batch, rule: Rule | None, chosen: Array, *args: Any) -> Any:
-    """`function(design, coordinates, rule, *args)` for each chosen set, with its span of the nodes."""
-
-    def of_one(
-        function: Partial,
-        table: tuple,
-        design: Design,
-        coordinates: Coordinates,
-        span: tuple,
-        *args: Any,
-    ) -> Any:
-        return function(design, coordinates, Rule(*table, *span) if table else None, *args)
-
-    table, span = (rule[:2], rule[2:]) if rule else ((), ())
-    return batch.map(Partial(of_one, function, table), chosen, span, *args)
-
-
-def _loss(
-    design: Design, coordinates: Coordinates, rule: Rule | None, start: Effects, params: Array
-) -> tuple[Array, Posterior]:
-    loglik, posterior = marginal.integrate(coordinates.model(params), design, start, rule)
-    return -loglik, posterior
-
-
-def _value(batch: Batch, start: Effects, rule: Rule | None, params: Array) -> Array:
-    return _map(Partial(_loss), batch, rule, jnp.ones(1, bool), start, params[None])[0][0]
-
-
-@jax.jit
-def _evaluate(
-    batch: Batch, start: Effects, rule: Rule | None, params: Array, chosen: Array
-) -> Evaluation:
-    with_gradient = Partial(jax.value_and_grad(_loss, argnums=4, has_aux=True))
-    (value, posterior), gradient = _map(with_gradient, batch, rule, chosen, start, params)
-    return Evaluation(value, gradient, posterior)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _mean_information(
-    is_exact: bool,
-    batch: Batch,
-    rule: Rule | None,
-    posterior: Posterior,
-    params: Array,
-    chosen: Array,
-) -> Array:
-    def of_one(
-        design: Design,
-        coordinates: Coordinates,
-        rule: Rule | None,
-        posterior: Posterior,
-        params: Array,
-    ) -> Array:
-        model = coordinates.model(params)
-        if is_exact:
-            return information.exact(model, design, posterior, rule)
-        return information.approximate(model, design, posterior)
-
-    return _map(Partial(of_one), batch, rule, chosen, posterior, params)

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 import jaxmix as jm
 import oracles
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 FUNCTIONS = jm.gamma_poisson_logpmf, jm.poisson_lognormal_logpmf
 both_functions = pytest.mark.parametrize("logpmf", FUNCTIONS, ids=lambda f: f.__name__)
 

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxmix as jm
 from jaxmix.distributions import from_law
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 LAWS = {
     "Poisson": lambda mean: jm.Poisson(mean=mean),
     "GammaPoisson": lambda mean: jm.GammaPoisson(mean=mean, dispersion=1.5),

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 import jaxmix as jm
 import oracles
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 
 @pytest.mark.parametrize("mean", [1e-3, 3.0, 1e4, 1e9])
 @pytest.mark.parametrize("dispersion", [1e-8, 0.5, 1e15, 1e100])

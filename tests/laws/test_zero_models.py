@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxmix as jm
 import oracles
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 ORACLES = {
     jm.GammaPoisson: oracles.gamma_poisson_logpmf,
     jm.PoissonLogNormal: oracles.poisson_lognormal_by_mean,

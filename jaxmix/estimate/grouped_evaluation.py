@@ -1,0 +1,85 @@
+"""The marginal likelihood of each chosen set of counts, on the device. `start` guesses its effects."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.tree_util import Partial
+from jaxtyping import Float
+
+from jaxmix.estimate.batch import Batch
+from jaxmix.estimate.coordinates import Coordinates
+from jaxmix.likelihood import information, marginal
+from jaxmix.likelihood.elimination import Effects
+from jaxmix.likelihood.marginal import Posterior
+from jaxmix.likelihood.quadrature import Rule
+from jaxmix.model.design import Design
+
+
+class Evaluation(NamedTuple):
+    value: Float[Array, " sets"]
+    gradient: Float[Array, "sets n"]
+    posterior: Posterior
+
+
+def lone_value(batch: Batch, start: Effects, rule: Rule | None, params: Array) -> Array:
+    return _map(Partial(_loss), batch, rule, jnp.ones(1, bool), start, params[None])[0][0]
+
+
+@jax.jit
+def evaluate(
+    batch: Batch, start: Effects, rule: Rule | None, params: Array, chosen: Array
+) -> Evaluation:
+    with_gradient = Partial(jax.value_and_grad(_loss, argnums=4, has_aux=True))
+    (value, posterior), gradient = _map(with_gradient, batch, rule, chosen, start, params)
+    return Evaluation(value, gradient, posterior)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def mean_information(
+    is_exact: bool,
+    batch: Batch,
+    rule: Rule | None,
+    posterior: Posterior,
+    params: Array,
+    chosen: Array,
+) -> Array:
+    def of_one(
+        design: Design,
+        coordinates: Coordinates,
+        rule: Rule | None,
+        posterior: Posterior,
+        params: Array,
+    ) -> Array:
+        model = coordinates.model(params)
+        if is_exact:
+            return information.exact(model, design, posterior, rule)
+        return information.approximate(model, design, posterior)
+
+    return _map(Partial(of_one), batch, rule, chosen, posterior, params)
+
+
+def _map(function: Partial, batch: Batch, rule: Rule | None, chosen: Array, *args: Any) -> Any:
+    """`function(design, coordinates, rule, *args)` for each chosen set, with its span of the nodes."""
+
+    def of_one(
+        function: Partial,
+        table: tuple,
+        design: Design,
+        coordinates: Coordinates,
+        span: tuple,
+        *args: Any,
+    ) -> Any:
+        return function(design, coordinates, Rule(*table, *span) if table else None, *args)
+
+    table, span = (rule[:2], rule[2:]) if rule else ((), ())
+    return batch.map(Partial(of_one, function, table), chosen, span, *args)
+
+
+def _loss(
+    design: Design, coordinates: Coordinates, rule: Rule | None, start: Effects, params: Array
+) -> tuple[Array, Posterior]:
+    loglik, posterior = marginal.integrate(coordinates.model(params), design, start, rule)
+    return -loglik, posterior
