@@ -12,7 +12,6 @@ from jaxmix.api.fit_many import fit_many
 from jaxmix.api.load import load
 from jaxmix.api.many_result import ManyFits
 from jaxmix.api.result import Fit
-from jaxmix.exceptions import ConvergenceWarning, DataWarning
 from jaxmix.laws.base import CountLaw
 from jaxmix.laws.extra_zeros import Hurdle, ZeroInflated
 from jaxmix.laws.gamma_poisson import GammaPoisson, gamma_poisson_logpmf
@@ -21,6 +20,7 @@ from jaxmix.laws.poisson import Poisson
 from jaxmix.laws.poisson_inverse_gaussian import PoissonInverseGaussian
 from jaxmix.laws.poisson_lognormal import PoissonLogNormal, poisson_lognormal_logpmf
 from jaxmix.laws.zero_truncated import ZeroTruncated
+from jaxmix.messages import ConvergenceWarning, DataWarning
 from jaxmix.moments import central_moments, cumulants, factorial_moments, raw_moments
 from jaxmix.numerics.positive import Positive
 from jaxmix.training.loop import train

@@ -42,7 +42,9 @@ class LawDistribution(Distribution):
 
     def __init__(self, law: CountLaw, *, validate_args: bool | None = None) -> None:
         check_law(law)
-        self.law = _of_one_rank(law)
+        # With leaves of one rank, the axis that `vmap` or `scan` stacks in front lines up in all.
+        rank = len(law.batch_shape)
+        self.law = jax.tree.map(lambda leaf: jax.lax.broadcast_to_rank(leaf, rank), law)
         super().__init__(law.batch_shape, validate_args=validate_args)
 
     @classmethod
@@ -91,19 +93,14 @@ class LawDistribution(Distribution):
         # Only the first leaf, the log mean, grows: a shared dispersion is faster left shared.
         (first, *others), structure = jax.tree.flatten(self.law)
         law = jax.tree.unflatten(structure, [jnp.broadcast_to(first, shape), *others])
-        expanded = copy.copy(self)
-        expanded.law = _of_one_rank(law)
+        expanded = copy.copy(self)  # which keeps `validate_args`
+        LawDistribution.__init__(expanded, law)
         return expanded
 
     def sample(self, key: Array | None, sample_shape: tuple[int, ...] = ()) -> Array:
         if key is None:
             raise ValueError("Sampling needs a key: run the model under `numpyro.handlers.seed`.")
         return self.law.sample(key, sample_shape)
-
-
-def _of_one_rank(law: CountLaw) -> CountLaw:
-    """So that the axis which `vmap` or `scan` stacks in front lines up in all the leaves."""
-    return jax.tree.map(lambda leaf: jax.lax.broadcast_to_rank(leaf, len(law.batch_shape)), law)
 
 
 def from_law(law: CountLaw, *, validate_args: bool | None = None) -> LawDistribution:

@@ -8,8 +8,8 @@ import pandas as pd
 from jaxmix.analysis.figures import diagnostics
 from jaxmix.analysis.figures.canvas import AS_TEXT, COLOURS, given_or_new, legend, new_figure
 from jaxmix.api.result import Fit
-from jaxmix.exceptions import suggestion
 from jaxmix.laws.base import CountLaw, check_law
+from jaxmix.messages import suggestion
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -23,7 +23,7 @@ def in_threads(function: Callable[[T], R], pieces: Sequence[T], description: str
     x64, device = jax.enable_x64.value, jax.default_device.value  # a new thread inherits neither
 
     def run(piece: T) -> R:
-        with jax.enable_x64(x64), jax.default_device(device), jax.set_mesh(None):
+        with jax.enable_x64(x64), jax.default_device(device):
             return function(piece)
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:

@@ -8,7 +8,7 @@ from jaxmix.analysis import groups
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.inference import coefficients
 from jaxmix.estimate.loop import Status
-from jaxmix.exceptions import quoted
+from jaxmix.messages import quoted
 
 REASONS = {
     Status.STEP_LIMIT: "the optimizer used all its steps and the likelihood was still rising",

@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.groups import matrix
-from jaxmix.exceptions import DataWarning, suggestion, warn
 from jaxmix.formula.specification import GROUP_MEANINGS, NewRows
 from jaxmix.laws.base import CountLaw
+from jaxmix.messages import DataWarning, suggestion, warn
 from jaxmix.model.averaged import Averaged
 from jaxmix.model.design import Predictors
 from jaxmix.model.families import Family, Zeros

@@ -9,9 +9,9 @@ from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.groups import matrix
 from jaxmix.analysis.inference import normal_quantile
 from jaxmix.analysis.prediction import CERTAIN, Predicted, predict
-from jaxmix.exceptions import suggestion
 from jaxmix.formula.frames import read_columns
 from jaxmix.laws.quantile import quantile
+from jaxmix.messages import suggestion
 
 DIFFERENCE = 1e-6  # the step for the log mean's slopes in the predictors
 

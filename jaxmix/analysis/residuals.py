@@ -7,8 +7,8 @@ from scipy.special import ndtri_exp
 
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.prediction import predict
-from jaxmix.exceptions import suggestion
 from jaxmix.formula.observed import read_counts
+from jaxmix.messages import suggestion
 
 KINDS = "quantile", "pearson"
 

@@ -10,7 +10,7 @@ from jax import Array
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.groups import matrix
 from jaxmix.analysis.prediction import Predicted, predict
-from jaxmix.exceptions import check_whole
+from jaxmix.messages import check_whole
 from jaxmix.model.design import Linear
 from jaxmix.model.families import Family
 from jaxmix.numerics.chunks import chunk_size

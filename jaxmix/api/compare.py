@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxmix.analysis.comparison.comparison import Comparison
-from jaxmix.api.precision import computing
 from jaxmix.api.result import Fit
+from jaxmix.api.settings import computing
 
 
 def compare(

@@ -6,14 +6,14 @@ from jax.sharding import Mesh
 
 from jaxmix.analysis import diagnosis
 from jaxmix.analysis.fitted import Fitted
-from jaxmix.api.precision import computing
 from jaxmix.api.result import Fit
+from jaxmix.api.settings import computing
 from jaxmix.devices import as_line
 from jaxmix.estimate.estimator import estimate
-from jaxmix.exceptions import ConvergenceWarning, DataWarning, suggestion, warn
 from jaxmix.formula.specification import specify
 from jaxmix.laws.mixture import PoissonMixture
 from jaxmix.likelihood.quadrature import can_integrate
+from jaxmix.messages import ConvergenceWarning, DataWarning, suggestion, warn
 from jaxmix.model.design import Design
 from jaxmix.model.families import Zeros, find_family
 from jaxmix.optimizers import Optimizer, as_transformation

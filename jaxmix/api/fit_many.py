@@ -7,15 +7,15 @@ from jax.sharding import Mesh
 
 from jaxmix.api.fit import takes_quadrature
 from jaxmix.api.many_result import ManyFits
-from jaxmix.api.precision import computing
+from jaxmix.api.settings import computing
 from jaxmix.devices import as_line
 from jaxmix.estimate.loop import Status
 from jaxmix.estimate.many import ManyEstimator
-from jaxmix.exceptions import ConvergenceWarning, DataWarning, quoted, warn
 from jaxmix.formula.responses import Responses
 from jaxmix.formula.specification import specify
 from jaxmix.laws.mixture import PoissonMixture
 from jaxmix.many.fitted import FittedMany
+from jaxmix.messages import ConvergenceWarning, DataWarning, quoted, warn
 from jaxmix.model.families import Zeros, find_family
 
 

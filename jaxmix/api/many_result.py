@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from jax.sharding import Mesh
 
-from jaxmix.api.precision import computing
+from jaxmix.api.settings import computing
 from jaxmix.devices import join_hosts
 from jaxmix.estimate.loop import Status
-from jaxmix.exceptions import suggestion
 from jaxmix.formula.specification import Specification
 from jaxmix.many.fitted import FittedMany
 from jaxmix.many.hypotheses import false_discovery_rates, p_values
 from jaxmix.many.moderation import moderate
+from jaxmix.messages import suggestion
 
 
 class ManyFits:

@@ -22,7 +22,7 @@ from jaxmix.analysis.residuals import residuals
 from jaxmix.analysis.robust import robust_covariance
 from jaxmix.analysis.simulation import simulate
 from jaxmix.analysis.summary import summarize
-from jaxmix.api.precision import computing
+from jaxmix.api.settings import computing
 from jaxmix.laws.base import CountLaw
 from jaxmix.model.regression import CountRegression
 from jaxmix.storage import files

@@ -13,14 +13,14 @@ from jaxmix.estimate.batch import Batch
 from jaxmix.estimate.curvature import Hessians, bfgs_update, differenced, made_convex
 from jaxmix.estimate.grouped_evaluation import Evaluation, evaluate, lone_value, mean_information
 from jaxmix.estimate.objective import Chosen, Params, Values
-from jaxmix.estimate.prepare import SMALL_ROWS
 from jaxmix.likelihood.independent import Quadratic
 from jaxmix.likelihood.marginal import Posterior
 from jaxmix.likelihood.quadrature import Rule, ladder_rules
 from jaxmix.numerics.subsets import select
 
 SHORT_STEP = 1e-4  # the exact Hessian serves this far from where it was taken
-LONG_STEP = 0.15  # after a longer step the Hessian is estimated afresh, and otherwise only updated
+UPDATED_STEP = 0.15  # an estimated one is updated over this far, and otherwise found afresh
+FEW_ROWS = 4096  # up to here, differencing takes less time than compiling the exact formula would
 REMEMBERED = 2  # evaluations: each stage of a search starts at one of the last stage's
 POOR = 20.0  # a point's log-likelihood is this far below the best yet
 
@@ -41,8 +41,7 @@ class GroupedObjective:
         self._effects = jax.device_put(effects, split_along(batch.mesh, 0))
         self._lowest = np.full(sets, np.inf)
         self._recent: dict[bytes, Evaluation] = {}
-        # On few rows, differencing takes less time than compiling the formula would.
-        self._has_formula = len(effects) == 1 and batch.design.count.shape[1] > SMALL_ROWS
+        self._has_formula = len(effects) == 1 and batch.design.count.shape[1] > FEW_ROWS
         self._padding = np.tile(np.diag(float(batch.nobs) * self._is_held), (sets, 1, 1))
         # Where each set's Hessian was last found, the gradient there, and that Hessian.
         self._last = np.full((sets, size), np.inf), np.zeros((sets, size)), self._padding
@@ -74,8 +73,8 @@ class GroupedObjective:
     def expand(self, params: Params, chosen: Chosen, ceiling: Values) -> Quadratic:
         *found, posterior = self._evaluate(params, chosen, self.nodes)
         value, gradient = jax.device_get(found)
-        # The effects of a poor trial point could be far enough out to overflow at a good one.
         is_finite = chosen & np.isfinite(value[:, None] + gradient).all(axis=1)
+        # The effects of a poor trial point could be far enough out to overflow at a good one.
         is_good = is_finite & (value < self._lowest + POOR)
         self._lowest = np.where(is_good, np.minimum(value, self._lowest), self._lowest)
         self._effects = (
@@ -93,7 +92,7 @@ class GroupedObjective:
     ) -> Hessians:
         last_params, last_gradient, hessian = self._last
         step = params - last_params
-        is_far = chosen & (abs(step).max(axis=1) > (SHORT_STEP if self._is_exact else LONG_STEP))
+        is_far = chosen & (abs(step).max(axis=1) > (SHORT_STEP if self._is_exact else UPDATED_STEP))
         if not self._is_exact:
             hessian = bfgs_update(hessian, step, gradient - last_gradient)
         if is_far.any():

@@ -25,7 +25,7 @@ class Objective(Protocol):
     def expand(self, params: Params, chosen: Chosen, ceiling: Values) -> Quadratic:
         """The chosen sets' values, gradients, and Hessians or estimates of them.
 
-        A point whose value is above the ceiling will be rejected, so its Hessian may be stale.
+        A point whose value is above the ceiling cannot become the best, so its Hessian may be stale.
         """
 
     def traceable(self) -> Partial:

@@ -15,6 +15,7 @@ NEAR, FAR, FAR_SD = 1e-4, 2.5, 1.0
 # Coefficients of the zeros or the dispersion with a larger standard error than this can have several
 # maxima. So many of them are each tried from both sides.
 VAGUE, MOST_VAGUE = 0.5, 4
+STEEP = 10.0  # a slope, for each SD of its column, that leaves a mean to only a few rows
 # With groups a restart is costly, and not made for a root or an SD this many standard errors from 0.
 CLEAR, CLEAR_SD = 10.0, 4.0
 
@@ -48,7 +49,8 @@ def _across_boundaries(coordinates: Coordinates, start: Params, best: Point) -> 
         if is_root[index] and is_sd.any():
             rival = np.where(is_sd, NEAR, restart)
             rival[:, index] = far
-            yield Restart(is_zero | ~is_clear[:, is_sd].any(axis=1), rival)
+            is_open = ~is_clear[:, index] & ~is_clear[:, is_sd].any(axis=1)
+            yield Restart(is_zero | is_open, rival)
 
 
 def _with_other_correlations(
@@ -81,13 +83,22 @@ def _either_side_of_vague(
 
 
 def _with_steep_slopes(coordinates: Coordinates, best: Point) -> Iterator[Restart]:
-    """A truncated NB1 has a law even at a mean of 0, so steep slopes can make a second maximum."""
+    """A truncated NB1 has a law even at a mean of 0, so steep slopes can make other maxima."""
     level, *slopes = coordinates.places.coef["mean"]
+    is_held = np.asarray(coordinates.is_held)
+    is_vague = best.variances[:, slopes].max(axis=1, initial=0) > (VAGUE / 2) ** 2
     for shift in (0, -FAR):
         steep = best.params.copy()
         steep[:, slopes] *= FAR
         steep[:, level] += shift * np.sign(steep[:, level])
-        yield Restart(best.variances[:, slopes].max(axis=1, initial=0) > (VAGUE / 2) ** 2, steep)
+        yield Restart(is_vague, steep)
+    # Far out along each axis, other rows are the ones that keep a mean.
+    for index in [index for index in slopes if not is_held[index]][:MOST_VAGUE]:
+        for slope in (-STEEP, STEEP):
+            steep = best.params.copy()
+            steep[:, slopes], steep[:, level] = 0, -STEEP
+            steep[:, index] = slope
+            yield Restart(is_vague, steep)
 
 
 def _is_clear(coordinates: Coordinates, best: Point) -> Bool[np.ndarray, "sets n"]:

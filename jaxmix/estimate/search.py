@@ -8,6 +8,8 @@ from jaxmix.estimate.objective import Chosen, Objective, Params
 from jaxmix.estimate.restarts import restarts
 from jaxmix.numerics.subsets import select
 
+CLEARLY = 1e-4  # in the log-likelihood
+
 
 def search(
     objective: Objective,
@@ -24,6 +26,8 @@ def search(
         best, steps = found.best, found.steps
         to_beat = np.where(restart.is_probe, best.value, np.inf)
         other = minimize(objective, restart.params, tried, optimizer, to_beat, limit=limit)
-        is_better = other.converged & (other.best.value < best.value - 1000 * best.tolerance)
+        # A clearly higher point shows that the best is no answer, even if it is no maximum itself.
+        margin = np.where(other.converged, 0, CLEARLY) + 1000 * best.tolerance
+        is_better = tried & (other.best.value < best.value - margin)
         found = select(is_better, other, found)._replace(steps=steps + other.steps)
     return found

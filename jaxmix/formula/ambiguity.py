@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from jaxmix.exceptions import DataWarning, warn
+from jaxmix.messages import DataWarning, warn
 
 # A number as people type one: with a bound, a currency, any separators, or a per cent sign.
 NUMBER = re.compile(

@@ -7,13 +7,13 @@ import pandas as pd
 from formulaic import ModelSpec
 from formulaic.parser.types import Factor
 
-from jaxmix.exceptions import quoted
 from jaxmix.formula.ambiguity import row_name
 from jaxmix.formula.limits import MAX_COLUMNS, check_size
 from jaxmix.formula.matrices import blank_spec, fitted_levels, materialize, one_number
 from jaxmix.formula.names import check_stand_ins, needed_columns
 from jaxmix.formula.terms import Terms, alone
 from jaxmix.formula.vocabulary import unknown_part
+from jaxmix.messages import quoted
 from jaxmix.model.design import MAX_OBSERVATIONS, Predictor
 from jaxmix.threads import by_rows
 

@@ -7,8 +7,8 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from jaxmix.exceptions import suggestion
 from jaxmix.formula.ambiguity import stray_cell
+from jaxmix.messages import suggestion
 
 
 def column_names(data: Any) -> list[str]:

@@ -8,12 +8,12 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from jaxmix.estimate.identify import determines_covariance
-from jaxmix.exceptions import quoted
 from jaxmix.formula.ambiguity import check_labels
 from jaxmix.formula.encoding import Encoder, learn
 from jaxmix.formula.frames import as_labels
 from jaxmix.formula.limits import MAX_EFFECTS
 from jaxmix.formula.terms import GroupTerm, Terms
+from jaxmix.messages import quoted
 from jaxmix.model.groups import Grouping
 
 # Crossed effects make a dense matrix, and another against the effects of the largest grouping.

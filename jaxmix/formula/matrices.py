@@ -9,11 +9,11 @@ from formulaic import ModelSpec, SimpleFormula
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.types import Factor
 
-from jaxmix.exceptions import quoted
 from jaxmix.formula.frames import holds_labels
 from jaxmix.formula.names import column_roles, needed_columns
 from jaxmix.formula.terms import alone
 from jaxmix.formula.vocabulary import FUNCTIONS, python_name
+from jaxmix.messages import quoted
 from jaxmix.threads import by_rows
 
 

@@ -14,6 +14,8 @@ from jaxmix.formula.vocabulary import FUNCTIONS, parse_expression, python_name
 
 # Quoted text, or a run of anything but spaces and operators.
 WORD = re.compile(r"""`[^`]*`|'[^']*'|"[^"]*"|[^][\s+*/:~(){}|,=<>^%!&`'"-]+""")
+# NumPy's functions and pandas' methods that give booleans.
+PREDICATE = re.compile(r"is\w+|logical_\w+|notna|between|contains|startswith|endswith|(full)?match")
 
 
 def needed_columns(factors: Iterable[Factor], available: list[str]) -> list[str]:
@@ -42,28 +44,23 @@ def column_roles(factors: Iterable[Factor]) -> dict[str, set[str]]:
 
 def unmarked_columns(factors: list[Factor], available: list[str]) -> list[str]:
     """Those that the formula does not itself treat as labels."""
+    factors = [factor for factor in factors if not factor.expr.startswith("C(")]
     roles = column_roles(factors)
     return [x for x in needed_columns(factors, available) if roles[python_name(x)] != {"labels"}]
 
 
 def check_sums(factors: list[Factor]) -> None:
     """Refuse a sum of two conditions, which NumPy would take for their `or`."""
-    roles = column_roles(factors)
+    logical = {name for name, roles in column_roles(factors).items() if "logic" in roles}
     for factor in (f for f in factors if f.eval_method is Factor.EvalMethod.PYTHON):
         tree, aliases = parse_expression(factor.expr)
-        for node in ast.walk(tree):
-            is_sum = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add)
-            if is_sum and all(
-                isinstance(x, ast.Compare)
-                or _role_under(x) == "logic"
-                or "logic" in roles[python_name(_column(x, aliases) or "")]
-                for x in ast.iter_child_nodes(node)
-                if isinstance(x, ast.expr)
-            ):
-                raise ValueError(
-                    f"`{factor}` adds conditions, for which Python has True + True = True. To count "
-                    "them, put `1 * ` before the first; for either of them, write `|`."
-                )
+        sums = (x for x in ast.walk(tree) if isinstance(x, ast.BinOp) and isinstance(x.op, ast.Add))
+        if any(all(_is_condition(y, aliases, logical) for y in (x.left, x.right)) for x in sums):
+            raise ValueError(
+                f"`{factor}` adds conditions (comparisons, or columns used with `&`, `|` or `~`), "
+                "for which NumPy has True + True = True. To count them, put `1 * ` before the "
+                "first; for either of them, write `|`."
+            )
 
 
 def check_names(formula: str, names: Iterable[object]) -> None:
@@ -110,8 +107,20 @@ def _column(node: ast.AST, aliases: dict[str, str]) -> str | None:
     return None
 
 
+def _is_condition(node: ast.AST, aliases: dict[str, str], logical: set[str]) -> bool:
+    match node:
+        case ast.BinOp(left, ast.Mult(), right):
+            return all(_is_condition(x, aliases, logical) for x in (left, right))
+        case ast.Call(ast.Attribute(attr=name)):
+            return bool(PREDICATE.fullmatch(name))
+    is_logical = python_name(_column(node, aliases) or "") in logical
+    return is_logical or isinstance(node, ast.Compare) or _role_under(node) == "logic"
+
+
 def _role_under(parent: ast.AST) -> str:
     match parent:
+        case ast.Compare(comparators=[ast.Constant(int() | float())]):
+            return "number"
         case ast.Call(ast.Name("C")) | ast.Compare(ops=[ast.Eq() | ast.NotEq()]):
             return "labels"
         case ast.Attribute(attr="isin" | "str" | "dt") | ast.Call(ast.Attribute(attr="isin")):

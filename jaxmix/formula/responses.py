@@ -9,9 +9,9 @@ import pandas as pd
 import scipy.sparse
 from jaxtyping import Bool, Float, Int
 
-from jaxmix.exceptions import quoted
 from jaxmix.formula.ambiguity import row_name
 from jaxmix.formula.frames import read_columns
+from jaxmix.messages import quoted
 
 Reader = Callable[[slice], np.ndarray]  # some columns, in every row
 

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from formulaic.parser.types import Factor
 
-from jaxmix.exceptions import DataWarning, warn
 from jaxmix.formula.ambiguity import check_no_total, row_name
 from jaxmix.formula.frames import with_plain_dtypes
 from jaxmix.formula.matrices import evaluate_number
+from jaxmix.messages import DataWarning, warn
 from jaxmix.model.design import Predictor
 from jaxmix.model.families import Family, Zeros
 

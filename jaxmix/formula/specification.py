@@ -8,7 +8,6 @@ import pandas as pd
 from formulaic.parser.types import Factor
 from jaxtyping import Bool, Int
 
-from jaxmix.exceptions import DataWarning, warn
 from jaxmix.formula import rows
 from jaxmix.formula.ambiguity import check_predictor
 from jaxmix.formula.encoding import Encoder, learn
@@ -23,6 +22,7 @@ from jaxmix.formula.frames import (
 from jaxmix.formula.grouping import GroupEncoder, Named, arrange, learn_groups
 from jaxmix.formula.names import check_names, check_sums, needed_columns, unmarked_columns
 from jaxmix.formula.terms import CONSTANT, Terms, parse_model, parse_side
+from jaxmix.messages import DataWarning, warn
 from jaxmix.model.design import Design, Predictor, Predictors
 from jaxmix.model.families import FAMILIES, Family
 

@@ -12,7 +12,6 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Int, PRNGKeyArray
 
-from jaxmix.devices import by_share
 from jaxmix.laws.arguments import Given, as_floats, as_shape, count_and_floats
 from jaxmix.laws.base import CountLaw, on_support
 from jaxmix.laws.tails import Kernel, mixture_tails
@@ -20,6 +19,7 @@ from jaxmix.numerics.chunks import map_in_chunks
 from jaxmix.numerics.logspace import log_complement, log_smallest
 from jaxmix.numerics.positive import Positive
 from jaxmix.numerics.sampling import sample_poisson
+from jaxmix.numerics.sharding import by_share
 
 
 class PoissonMixture(CountLaw):

@@ -16,7 +16,7 @@ from jaxmix.laws.mixture import PoissonMixture
 from jaxmix.numerics.autodiff import stored
 from jaxmix.numerics.poisson import half_deviance, log_peak
 from jaxmix.numerics.positive import Positive
-from jaxmix.numerics.special import horner, log, polynomial
+from jaxmix.numerics.special import horner, log, polynomial, reciprocal
 
 # From this count up, this many terms of Debye's series leave an error of 1e-6 or 1e-12.
 LARGE_COUNT = {"float32": 6, "float64": 14}
@@ -55,38 +55,40 @@ class PoissonInverseGaussian(PoissonMixture):
 def _by_recurrence(count: Array, mean: Positive, dispersion: Array) -> Array:
     """K_{ν+1}(z) = K_{ν-1}(z) + (2ν/z) K_ν(z), with each step scaled by z/(1 + z) against overflow."""
     root = stored(jnp.sqrt(1 + 2 * mean.value * dispersion))
-    scale, complement = root / (root + dispersion), dispersion / (root + dispersion)
-    previous, current = 1 / scale, jnp.ones_like(scale)
+    inverse = reciprocal(root + dispersion)
+    scale, complement = root * inverse, dispersion * inverse
+    previous, current = reciprocal(scale), jnp.ones_like(scale)
     bessel = jnp.where(count == 0, previous, current)
     for k in range(2, LARGE_COUNT[count.dtype.name]):
         previous, current = current, (2 * k - 3) * complement * current + scale * scale * previous
         bessel = jnp.where(count == k, current, bessel)
     unit = jnp.maximum(count, 1)
     poisson = log_peak(count) + count * (mean.log + 1 - log(unit * root * scale))
-    return jnp.where(count == 0, 0, poisson + log(stored(bessel * scale))) - 2 * mean.value / (
-        1 + root
-    )
+    return jnp.where(
+        count == 0, 0, poisson + log(stored(bessel * scale))
+    ) - 2 * mean.value * reciprocal(1 + root)
 
 
 def _by_saddle_point(count: Array, mean: Positive, dispersion: Array) -> Array:
     """The integral over log W: its peak, in terms that do not cancel, times Debye's series."""
     order, spread = count - 0.5, 1 + 2 * mean.value * dispersion
     radius = stored(jnp.hypot(order * dispersion, jnp.sqrt(spread)))
-    mode = (order * dispersion + radius) / spread
-    pull = 2 * (order - mean.value) / (spread + 1 / mode)  # (mode - 1) / dispersion
+    mode = (order * dispersion + radius) * reciprocal(spread)
+    inverse_mode = reciprocal(mode)
+    pull = 2 * (order - mean.value) * reciprocal(spread + inverse_mode)  # (mode - 1) / dispersion
     clipped, log_cut = mean.clip()
-    gap = stored(-0.5 - 0.5 * pull * (1 + 1 / mode))
+    gap = stored(-0.5 - 0.5 * pull * (1 + inverse_mode))
     poisson = (
         log_peak(count)
         - half_deviance(count, gap, clipped * mode)
         + count * jnp.minimum(log_cut, 0)
     )
-    inverse = dispersion / radius
+    inverse = dispersion * reciprocal(radius)
     terms = _debye_polynomials(DEBYE_TERMS[count.dtype.name])
     series = stored(horner([polynomial(term, (order * inverse) ** 2) for term in terms], -inverse))
     return (
         poisson
-        - 0.5 * (dispersion * pull / mode) * pull
+        - 0.5 * (dispersion * pull * inverse_mode) * pull
         + log(series * jax.lax.rsqrt(mode) * jax.lax.rsqrt(radius))
     )
 

@@ -12,11 +12,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmix.devices import varying_alike
 from jaxmix.numerics.chunks import map_in_chunks
 from jaxmix.numerics.iterate import iterate
 from jaxmix.numerics.logspace import with_complement
 from jaxmix.numerics.positive import Positive
+from jaxmix.numerics.sharding import varying_alike
 from jaxmix.numerics.special import log
 from jaxmix.numerics.tail_integral import NODES, integrate_tail
 

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxmix.devices import is_split
 from jaxmix.model.arrays import Numbers
 from jaxmix.model.design import Design, Linear
 from jaxmix.model.regression import CountRegression
 from jaxmix.numerics.autodiff import diagonal_jacobian, stored
 from jaxmix.numerics.chunks import chunk_size
+from jaxmix.numerics.sharding import is_split
 
 NUMBERS_PER_ROW = 4  # in chunks of this cost, the weighted copy of the columns stays in the cache
 WIDE = 128  # with more columns, that takes shorter chunks

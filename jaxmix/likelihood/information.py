@@ -49,7 +49,7 @@ def exact(
     factor = factorize(rows.groups, inputs.loadings, posterior.information)
     frame = Frame.about(posterior.effects, factor, rows, inputs)
     columns = design.predictors["mean"].columns
-    followed = [_by_level(rows, columns, posterior.information * r) for r in frame.reach.T]
+    followed = [_sum_by_level(rows, columns, posterior.information * r) for r in frame.reach.T]
     within = columns - sum(
         x[:, rows.groups[0].codes] * r for x, r in zip(followed, frame.reach.T, strict=True)
     )
@@ -77,7 +77,7 @@ def _of_laplace(
     pull = segment_sum(frame.reach * (leverage * slope)[:, None], grouping.codes, grouping.shape[0])
     added = leverage * bend - slope * jnp.sum(frame.reach * pull[grouping.codes], axis=1)
     changes = jnp.hstack(
-        [_by_level(rows, within, slope * a * b) for a in frame.reach.T for b in frame.reach.T]
+        [_sum_by_level(rows, within, slope * a * b) for a in frame.reach.T for b in frame.reach.T]
     )
     return information + added / 2, changes @ changes.T / 2
 
@@ -94,7 +94,7 @@ def _of_quadrature(
         share = jnp.exp(
             rows.log_joint(log_probs, effects) + rule.log_weights[rule.start + k] - log_total
         )
-        score = _by_level(rows, within, slope) + jnp.sum(fall * effects, axis=2)
+        score = _sum_by_level(rows, within, slope) + jnp.sum(fall * effects, axis=2)
         term = -share[codes] * curvature, share * score, (share * score) @ score.T
         return jax.tree.map(jnp.add, sums, term)
 
@@ -103,6 +103,6 @@ def _of_quadrature(
     return weight, square - mean_score @ mean_score.T
 
 
-def _by_level(rows: Rows, columns: Columns, weight: Array) -> Float[Array, "columns levels"]:
+def _sum_by_level(rows: Rows, columns: Columns, weight: Array) -> Float[Array, "columns levels"]:
     (grouping,) = rows.groups
     return lax.map(lambda x: segment_sum(x * weight, grouping.codes, grouping.shape[0]), columns)

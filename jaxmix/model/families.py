@@ -6,7 +6,6 @@ import enum
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmix.exceptions import suggestion
 from jaxmix.laws.base import CountLaw
 from jaxmix.laws.extra_zeros import Hurdle, ZeroInflated
 from jaxmix.laws.gamma_poisson import GammaPoisson
@@ -15,6 +14,7 @@ from jaxmix.laws.poisson import Poisson
 from jaxmix.laws.poisson_inverse_gaussian import PoissonInverseGaussian
 from jaxmix.laws.poisson_lognormal import PoissonLogNormal
 from jaxmix.laws.zero_truncated import ZeroTruncated
+from jaxmix.messages import suggestion
 
 
 class Zeros(enum.Enum):

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
-from jaxmix.devices import by_share, is_split, varying_alike
 from jaxmix.numerics.autodiff import chain, diagonal_jacobian
+from jaxmix.numerics.sharding import by_share, is_split, varying_alike
 
 CPU_CHUNK = 2**16  # large enough for XLA to share among threads
 ACCELERATOR_CHUNK = 2**24

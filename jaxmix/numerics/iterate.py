@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Int
 
-from jaxmix.devices import by_share
 from jaxmix.numerics.chunks import chunk_size
+from jaxmix.numerics.sharding import by_share
 
 # It takes the number of the round, the state and the constants. It gives the next state, and which
 # elements need another step.

@@ -1,4 +1,4 @@
-"""The remainders of log, exp and Stirling's formula, free of cancellation."""
+"""Elementary functions in forms that XLA compiles well, and their remainders free of cancellation."""
 
 import functools
 import math

@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 from jaxtyping import PRNGKeyArray
 
 from jaxmix.devices import as_line, split_along
-from jaxmix.exceptions import DataWarning, check_whole, warn
+from jaxmix.messages import DataWarning, check_whole, warn
 from jaxmix.optimizers import Optimizer, as_transformation
 from jaxmix.progress import progress
 from jaxmix.training.batches import Run, Source, as_source
@@ -77,7 +77,11 @@ def train(
             DataWarning,
         )
         epochs = 1
-    _check_stateless(model)
+    if _nodes(model, eqx.nn.StateIndex | eqx.nn.State):
+        raise TypeError(
+            "The model has a stateful layer, such as `BatchNorm`, whose state `train` would not "
+            "update. Use a layer without one, such as `LayerNorm`, or write the loop yourself."
+        )
     params, frozen = eqx.partition(model, eqx.is_inexact_array)
     if not jax.tree.leaves(params):
         raise ValueError("The model has no floating-point arrays to train.")
@@ -94,15 +98,9 @@ def train(
     return eqx.combine(best, frozen), losses
 
 
-def _check_stateless(model: Any) -> None:
-    def is_state(node: Any) -> bool:
-        return isinstance(node, eqx.nn.StateIndex | eqx.nn.State)
-
-    if any(map(is_state, jax.tree.leaves(model, is_leaf=is_state))):
-        raise TypeError(
-            "The model has a stateful layer, such as `BatchNorm`, whose state `train` would not "
-            "update. Use a layer without one, such as `LayerNorm`, or write the loop yourself."
-        )
+def _nodes(tree: Any, kind: Any) -> list:
+    nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, kind))
+    return [node for node in nodes if isinstance(node, kind)]
 
 
 def _run_epochs(
@@ -137,8 +135,8 @@ class _Trainer:
     @property
     def result(self) -> Any:
         """A schedule-free optimizer takes gradients at one point, and is to be judged at another."""
-        if isinstance(self._state, optax.contrib.ScheduleFreeState):
-            return optax.contrib.schedule_free_eval_params(self._state, self.params)
+        if states := _nodes(self._state, optax.contrib.ScheduleFreeState):
+            return optax.contrib.schedule_free_eval_params(states[0], self.params)
         return self.params
 
     def run_epoch(self, source: Source, epoch: int) -> float:

@@ -141,15 +141,21 @@ def test_booleans_and_small_integers_add_as_numbers(dozen):
     assert jm.fit("y ~ I(c + c + 400 * b)", data).loglik == pytest.approx(want)
 
 
-@pytest.mark.parametrize("terms", ["I((x > 0) + (e > 1))", "I(a + b) + I(a & b)"])
+@pytest.mark.parametrize(
+    "terms", ["I((x > 0) + (e > 1))", "I(a + b) + I(a & b)", "I(g.isin(['a']) + (x > 0) * (e > 1))"]
+)
 def test_a_sum_of_conditions_is_refused(dozen, terms):
     with pytest.raises(ValueError, match="adds conditions"):
         jm.fit(f"y ~ {terms}", dozen.assign(a=dozen.x > 0, b=dozen.e > 1))
 
 
-def test_text_that_looks_like_numbers_is_refused_beside_a_comparison(dozen):
-    with pytest.raises(ValueError, match="`dose` looks like numbers"):
-        jm.fit("y ~ I((g == 'a') * dose)", dozen.assign(dose=(dozen.e / 2).astype(str)))
+def test_text_that_looks_like_numbers_is_refused_unless_it_is_used_as_labels(dozen):
+    data = dozen.assign(dose=(dozen.x / 2).astype(str))
+    for term in ("I((g == 'a') * dose)", "I(dose == 0.5)"):
+        with pytest.raises(ValueError, match="`dose` looks like numbers"):
+            jm.fit(f"y ~ {term}", data)
+    for term in ("C(dose.astype(float))", "I(dose == '0.5')"):
+        assert jm.fit(f"y ~ {term}", data).loglik == pytest.approx(jm.fit("y ~ x", data).loglik)
 
 
 @pytest.mark.parametrize("name", ["dose.mg", "µg", "доза", "用量", "खुराक", "`dose (mg)`", "`1st`"])

@@ -67,6 +67,11 @@ def test_a_fit_ignores_the_callers_mesh(mesh, dozen):
         np.testing.assert_array_equal(jm.fit("y ~ x", dozen).simulate(draws=2), expected)
 
 
+def test_a_prediction_can_be_a_constant_under_jit(dozen):
+    fit = jm.fit("y ~ x", dozen, family="poisson")
+    assert jax.jit(lambda k: k * fit.predict().sum())(2.0) == pytest.approx(2 * dozen.y.sum())
+
+
 def assert_same(found, expected):
     pd.testing.assert_frame_equal(found[0], expected[0], rtol=1e-6)
     np.testing.assert_allclose(found[1], expected[1], rtol=1e-4)

@@ -119,3 +119,17 @@ def test_optimizers_with_unusual_states(data, optimizer):
 def test_a_stateful_layer_is_refused(data):
     with pytest.raises(TypeError, match="stateful layer"):
         jm.train(eqx.nn.BatchNorm(2, "rows", mode="ema"), data, key=KEY)
+
+
+def test_a_schedule_free_optimizer_in_a_chain_gives_its_averaged_model(data):
+    optimizer = optax.chain(optax.clip(10.0), optax.contrib.schedule_free_sgd(0.1))
+    params = jnp.ones(2)
+    state = optimizer.init(params)
+    for _ in range(5):
+        gradient = (jnp.exp(params) - data[1].reshape(-1, 2).mean(axis=0)) / 2
+        updates, state = optimizer.update(gradient, state, params)
+        params += updates
+    options = {"key": KEY, "optimizer": optimizer, "batch_size": 512, "epochs": 5}
+    model, _ = jm.train(TwoMeans(jnp.ones(2)), data, **options)
+    averaged = optax.contrib.schedule_free_eval_params(state[1], params)
+    np.testing.assert_allclose(model.log_means, averaged, rtol=1e-5)

@@ -20,7 +20,7 @@ from jaxmix.analysis.checks.statistics import (
 from jaxmix.analysis.figures import diagnostics
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.report import Printable, Report, Table, p_value, short
-from jaxmix.exceptions import check_whole
+from jaxmix.messages import check_whole
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,8 +13,8 @@ from jaxmix.analysis.figures.comparison import comparison_figure
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.report import Printable, Report, Table, p_value, short
 from jaxmix.estimate.estimator import estimate
-from jaxmix.exceptions import check_whole, quoted
 from jaxmix.likelihood.quadrature import can_integrate
+from jaxmix.messages import check_whole, quoted
 from jaxmix.model.families import Zeros
 
 if TYPE_CHECKING:
