@@ -25,6 +25,7 @@ plugins:
             heading_level: 3
             members_order: source
             show_bases: false
+            show_attribute_values: false
             show_if_no_docstring: true
             show_root_heading: true
             show_source: false

@@ -46,10 +46,12 @@ class Fit:
 
     @property
     def aic(self) -> float:
+        """A parameter on a boundary counts; an aliased one does not."""
         return self._fitted.aic
 
     @property
     def bic(self) -> float:
+        """With `nobs` as the number of observations."""
         return self._fitted.bic
 
     @property
@@ -69,6 +71,7 @@ class Fit:
 
     @property
     def se(self) -> pd.Series:
+        """The standard errors of `coef`."""
         return inference.standard_errors(self._fitted, "mean")
 
     @property
@@ -88,6 +91,7 @@ class Fit:
 
     @property
     def dispersion_se(self) -> pd.Series | None:
+        """The standard errors of `dispersion_coef`."""
         return self._if_modelled("dispersion", inference.standard_errors)
 
     @property
@@ -97,6 +101,7 @@ class Fit:
 
     @property
     def zero_se(self) -> pd.Series | None:
+        """The standard errors of `zero_coef`."""
         return self._if_modelled("zero", inference.standard_errors)
 
     @property
@@ -122,6 +127,7 @@ class Fit:
 
     @property
     def converged(self) -> bool:
+        """Whether the search ended at a maximum. If not, `summary` says why."""
         return diagnosis.failure(self._fitted) is None
 
     @property

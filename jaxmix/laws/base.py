@@ -58,6 +58,7 @@ class CountLaw(eqx.Module):
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
+        """The shape that the parameters broadcast to."""
         return jnp.broadcast_shapes(*(jnp.shape(leaf) for leaf in jax.tree.leaves(self)))
 
     @property

@@ -74,18 +74,22 @@ class GammaPoisson(PoissonMixture):
 
     @property
     def gamma_shape(self) -> Array:
+        """That of the Poisson's rate: 1 / dispersion."""
         return jnp.exp(-self.log_dispersion)
 
     @property
     def gamma_rate(self) -> Array:
+        """That of the Poisson's rate: 1 / (mean * dispersion)."""
         return jnp.exp(-self.log_mean - self.log_dispersion)
 
     @property
     def gamma_scale(self) -> Array:
+        """That of the Poisson's rate: mean * dispersion."""
         return jnp.exp(self.log_mean + self.log_dispersion)
 
     @property
     def success_prob(self) -> Array:
+        """1 / (1 + mean * dispersion), with Y as the failures before `gamma_shape` successes."""
         return jax.nn.sigmoid(-self.log_mean - self.log_dispersion)
 
     @staticmethod

@@ -25,8 +25,9 @@ from jaxmix.numerics.sharding import by_share
 class PoissonMixture(CountLaw):
     """Y | W ~ Poisson(mean * W), where W has mean 1 and variance `dispersion`.
 
-    So Var Y = mean + dispersion * mean². A subclass gives the law of W through three static
-    methods, which get checked arrays of one floating dtype and must broadcast.
+    So Var Y = mean + dispersion * mean². Each parameter is given by keyword, as itself or as its
+    logarithm. A subclass gives the law of W through three static methods, which get checked arrays
+    of one floating dtype and must broadcast.
     """
 
     log_mean: Array
@@ -70,6 +71,7 @@ class PoissonMixture(CountLaw):
 
     @property
     def dispersion(self) -> Array:
+        """The variance of W."""
         return jnp.exp(self.log_dispersion)
 
     @property

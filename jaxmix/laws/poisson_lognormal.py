@@ -82,10 +82,12 @@ class PoissonLogNormal(PoissonMixture):
 
     @property
     def loc(self) -> Array:
+        """The mean of the Poisson's log rate."""
         return self.log_mean - jax.nn.softplus(self.log_dispersion) / 2
 
     @property
     def scale(self) -> Array:
+        """The SD of the Poisson's log rate."""
         return _scale(Positive.from_log(self.log_dispersion))
 
     @staticmethod

@@ -62,9 +62,15 @@ def test_separation_in_a_hurdle_leaves_the_fit_of_the_positive_counts(dozen):
 
 
 # Those with rival maxima, after the first few.
-@pytest.mark.parametrize("seeds", [range(6), [437], [1028], [1240]], ids=str)
+@pytest.mark.parametrize("seeds", [range(6), [437], [1028], [1240], [1521]], ids=str)
 def test_no_start_finds_a_higher_maximum(seeds):
     assert [problems.faults(problems.draw(seed)) for seed in seeds] == [[]] * len(seeds)
+
+
+def test_a_limit_below_another_is_not_called_converged():
+    problem = problems.draw(43)
+    with pytest.warns(jm.ConvergenceWarning):
+        assert problem.fit().loglik > problems.highest_maximum(problem)
 
 
 @pytest.mark.parametrize("seed", [21, 12, 28])
