@@ -77,9 +77,10 @@ def _after_exp(at_one: Moments) -> Moments:
     stirling = np.eye(size, dtype=at_one.dtype)
     for n in range(1, size):
         stirling[n, 1:] = stirling[n - 1, :-1] + np.arange(1, size) * stirling[n - 1, 1:]
-    stirling = stirling.reshape(size, size, *[1] * (at_one.ndim - 1))
-    # The mask keeps a high order that has overflowed out of the lower ones.
-    return jnp.sum(stirling * jnp.where(stirling > 0, at_one, 0), axis=1)
+    # An order that has overflowed must spoil the higher ones, and no lower one.
+    is_finite = jnp.isfinite(at_one)
+    finite = jnp.tensordot(stirling, jnp.where(is_finite, at_one, 0), 1, precision="highest")
+    return finite + jnp.cumsum(jnp.where(is_finite, 0, at_one), axis=0)
 
 
 @jax.jit

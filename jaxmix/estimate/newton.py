@@ -1,9 +1,11 @@
-"""Newton's method with a backtracking line search, as an Optax transformation."""
+"""Newton's method with a backtracking line search, as an Optax transformation.
+
+It works in the namespace of its arrays, so on NumPy's it needs no compiling.
+"""
 
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import optax
 from jax import Array
 from jaxtyping import Bool, Float
@@ -28,12 +30,13 @@ class NewtonState(NamedTuple):
 def newton() -> optax.GradientTransformationExtraArgs:
     """Each update either accepts the current point and steps on, or halves the last step.
 
-    So the line search needs no evaluation of its own. `update` takes `value=` and `hessian=`.
+    So the line search needs no evaluation of its own. `update` takes `value=` and `inverse_hessian=`.
     """
 
     def init(params: Vector) -> NewtonState:
-        zero = jnp.zeros((), params.dtype)
-        return NewtonState(zero + jnp.inf, jnp.zeros_like(params), zero)
+        xp = params.__array_namespace__()
+        zero = xp.zeros((), params.dtype)
+        return NewtonState(zero + xp.inf, xp.zeros_like(params), zero)
 
     def update(
         gradient: Vector,
@@ -41,25 +44,28 @@ def newton() -> optax.GradientTransformationExtraArgs:
         params: Vector | None = None,
         *,
         value: Array,
-        hessian: Matrix,
+        inverse_hessian: Matrix,
         **_: Any,
     ) -> tuple[Vector, NewtonState]:
-        step = -(invert(hessian)[0] @ gradient)
-        step /= jnp.maximum(1, jnp.max(abs(step)) / MAX_STEP)
+        xp, step = gradient.__array_namespace__(), -(inverse_hessian @ gradient)
+        step /= xp.maximum(1, abs(step).max() / MAX_STEP)
         required = SUFFICIENT_DECREASE * state.expected_change + ROUNDING * abs(state.value)
-        accept = (value <= state.value + required) & jnp.isfinite(step).all()
+        accept = (value <= state.value + required) & xp.isfinite(step).all()
         onward = step, NewtonState(value, step, gradient @ step)
         back = -state.step / 2, NewtonState(state.value, state.step / 2, state.expected_change / 2)
-        return jax.tree.map(lambda a, b: jnp.where(accept, a, b), onward, back)
+        return jax.tree.map(lambda a, b: xp.where(accept, a, b), onward, back)
 
     return optax.GradientTransformationExtraArgs(init, update)
 
 
 def invert(hessian: Matrix) -> tuple[Matrix, Bool[Array, ""]]:
     """The inverse with each eigenvalue made positive, and whether they all were already."""
-    diagonal = abs(jnp.diagonal(hessian))
-    scale = jax.lax.rsqrt(jnp.where(diagonal > 0, diagonal, 1))
-    values, vectors = jnp.linalg.eigh(scale[:, None] * hessian * scale)
-    floor = FLAT * jnp.max(abs(values))
+    xp, diagonal = hessian.__array_namespace__(), abs(hessian.diagonal())
+    scale = xp.where(diagonal > 0, diagonal, 1) ** -0.5
+    scaled = scale[:, None] * hessian * scale
+    # Given a NaN, NumPy would raise.
+    is_finite = xp.isfinite(scaled).all()
+    values, vectors = xp.linalg.eigh(xp.where(is_finite, scaled + scaled.T, 0) / 2)
+    floor = xp.where(is_finite, FLAT * abs(values).max(), xp.nan)
     vectors *= scale[:, None]
-    return (vectors / jnp.maximum(abs(values), floor)) @ vectors.T, values[0] > floor
+    return (vectors / xp.maximum(abs(values), floor)) @ vectors.T, values[0] > floor

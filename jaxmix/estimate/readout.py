@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float, Int
 
 from jaxmix.estimate.basis import Basis
 from jaxmix.estimate.identify import Identified
-from jaxmix.estimate.loop import Point
+from jaxmix.estimate.point import Point
 from jaxmix.model.design import Predictor
 from jaxmix.model.groups import GroupFactor
 

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Bool
 
 from jaxmix.estimate.coordinates import Coordinates
-from jaxmix.estimate.loop import Point
 from jaxmix.estimate.objective import Chosen, Params
+from jaxmix.estimate.point import Point
 
 # Restarts from a root this near to 0, or this far from it, find whichever kind the first search missed.
 NEAR, FAR, FAR_SD = 1e-4, 2.5, 1.0

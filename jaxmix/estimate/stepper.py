@@ -1,0 +1,102 @@
+"""An Optax optimizer's steps, for each set of counts."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jax.sharding import Mesh
+from jax.tree_util import Partial
+
+from jaxmix.estimate.newton import invert, newton
+from jaxmix.estimate.objective import Chosen, Objective, Params
+from jaxmix.estimate.point import Point
+from jaxmix.likelihood.independent import Quadratic
+from jaxmix.model.arrays import Numbers
+from jaxmix.numerics.subsets import map_chosen
+from jaxmix.optimizers import strongly_typed
+
+NEWTON = newton()
+MATRICES_PER_STEP = 32  # about how many of the Hessian's size a step holds
+
+
+class Stepper:
+    """It holds the optimizer's state. By default that is Newton's method."""
+
+    def __init__(
+        self, optimizer: optax.GradientTransformation | None, objective: Objective, params: Params
+    ) -> None:
+        self._optimizer, self._objective = optimizer or NEWTON, objective
+        # A lone set's Newton step takes microseconds, and compiling it a fifth of a first fit.
+        self._is_eager = optimizer is None and len(params) == 1
+        self._state = (
+            NEWTON.init(params[0])
+            if self._is_eager
+            else _initial_states(self._optimizer, objective.batch.mesh, params)
+        )
+
+    def advance(self, params: Params, chosen: Chosen, total: Quadratic) -> tuple[Point, Params]:
+        """What the expansion at `params` shows, and where to look next."""
+        optimizer, batch = self._optimizer, self._objective.batch
+        if self._is_eager:
+            own = jax.tree.map(lambda x: np.asarray(x)[0], (params, total))
+            *found, self._state = _step(optimizer, float(batch.nobs), None, self._state, *own)
+            return jax.tree.map(lambda x: x[None], tuple(found))
+        # Newton's method needs no function, so its step is one program for data of any length.
+        function = None if optimizer is NEWTON else self._objective.traceable()
+        *found, self._state = _steps(
+            optimizer, batch.mesh, batch.nobs, function, chosen, self._state, params, total
+        )
+        return jax.device_get(tuple(found))
+
+
+def _step(
+    optimizer: optax.GradientTransformation,
+    nobs: Numbers,
+    function: Any,
+    state: optax.OptState,
+    params: Numbers,
+    total: Quadratic,
+) -> tuple[Point, Numbers, optax.OptState]:
+    # Optimizers see the mean over rows, so that a learning rate suits any amount of data.
+    value, gradient, hessian = (x / nobs for x in total)
+    inverse, is_convex = invert(hessian)
+    updates, state = optax.with_extra_args_support(optimizer).update(
+        gradient,
+        state,
+        params,
+        value=value,
+        grad=gradient,
+        inverse_hessian=inverse,
+        value_fn=lambda params, inverse_hessian: function(params) / nobs,
+    )
+    step = -(inverse @ gradient)
+    point = Point(params, total.value, -total.gradient @ step, is_convex, inverse / nobs, step)
+    return point, params + updates, state
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _initial_states(
+    optimizer: optax.GradientTransformation, mesh: Mesh | None, params: Array
+) -> optax.OptState:
+    every = jnp.ones(len(params), bool)
+    return strongly_typed(map_chosen(Partial(optimizer.init), every, params, cost=1, mesh=mesh))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _steps(
+    optimizer: optax.GradientTransformation,
+    mesh: Mesh | None,
+    nobs: Array,
+    function: Any,
+    chosen: Array,
+    state: optax.OptState,
+    params: Array,
+    total: Quadratic,
+) -> tuple[Point, Array, optax.OptState]:
+    step = Partial(functools.partial(_step, optimizer), nobs, function)
+    cost = MATRICES_PER_STEP * params.shape[1] ** 2
+    return map_chosen(step, chosen, state, params, total, cost=cost, mesh=mesh)
