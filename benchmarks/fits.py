@@ -29,7 +29,7 @@ PEERS = {
         name: ["statsmodels", "fixest", "glmm"]
         for name in ("nb_100_rows", "nb_1e4_rows", "nb_sparse", "nb_large", "poisson_glm")
     },
-    "nb_factor": ["glmm"],
+    "nb_factor": ["fixest", "glmm"],
     "nb1_glm": ["statsmodels"],
     "zinb_glm": ["statsmodels"],
     "pig_glm": [],

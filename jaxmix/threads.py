@@ -15,8 +15,10 @@ MOST_THREADS = 8  # each holds one piece's memory, and more would mostly wait fo
 RUN_ROWS, LEAST_RUNS = 2**16, 4  # for fewer runs, starting threads takes longer than they save
 
 
-def in_threads(function: Callable[[T], R], pieces: Sequence[T], description: str) -> Iterator[R]:
-    """The results in order, with a progress bar.
+def in_threads(
+    function: Callable[[T], R], pieces: Sequence[T], description: str | None = None
+) -> Iterator[R]:
+    """The results in order, with a progress bar if it has a description.
 
     XLA runs a piece that fits the cache on about one core, and leaves the device idle while NumPy works.
     """
@@ -27,11 +29,12 @@ def in_threads(function: Callable[[T], R], pieces: Sequence[T], description: str
             return function(piece)
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
-        yield from progress(pool.map(run, pieces), description, len(pieces))
+        results = pool.map(run, pieces)
+        yield from progress(results, description, len(pieces)) if description else results
 
 
 def by_rows(function: Callable[[slice], R], rows: int) -> list[R]:
     """`function` of each run of rows, for NumPy work that one core's memory bandwidth would limit."""
     runs = [slice(start, min(start + RUN_ROWS, rows)) for start in range(0, rows, RUN_ROWS)]
     is_long = len(runs) >= LEAST_RUNS
-    return list(in_threads(function, runs, "Preparing") if is_long else map(function, runs))
+    return list(in_threads(function, runs) if is_long else map(function, runs))

@@ -67,7 +67,7 @@ def _sample_in_blocks(
         drawn = _sample(family, shared | block, seed + start)
         counts[start : start + size] = np.asarray(drawn)[: len(counts) - start]
 
-    list(in_threads(fill, range(0, len(counts), size), "Drawing"))
+    list(in_threads(fill, range(0, len(counts), size)))
     return counts.reshape(shape)
 
 
