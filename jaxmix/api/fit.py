@@ -66,13 +66,12 @@ def fit(
         "zero": hurdle if zero_inflation is None else zero_inflation,
     }
     formulas = {part: text for part, text in given.items() if text is not None}
-    specification, design, source = specify(formulas, data, chosen, freq_weights)
-    by_quadrature = takes_quadrature(method, design)
     with computing():
+        specification, design, source = specify(formulas, data, chosen, freq_weights)
         found = estimate(
             specification.family,
             design,
-            by_quadrature=by_quadrature,
+            by_quadrature=takes_quadrature(method, design),
             optimizer=optimizer,
             mesh=mesh,
         )

@@ -42,9 +42,10 @@ def fit_many(
             passes its own columns, and gets the results of all.
     """
     chosen, mesh = find_family(family, Zeros.PLAIN), as_line(mesh)
-    specification, design, source = specify(
-        {"mean": formula}, data, chosen, None, has_response=False
-    )
+    with computing():
+        specification, design, source = specify(
+            {"mean": formula}, data, chosen, None, has_response=False
+        )
     if [group.effect_names for group in specification.groups] not in ([], [["Intercept"]]):
         raise ValueError(
             "`fit_many` takes one group intercept, as in `(1 | g)`. For more, use `fit`."
