@@ -67,7 +67,7 @@ def find_basis(factor: Float[np.ndarray, "_ columns"]) -> Basis:
 
 
 def _factor(columns: Float[np.ndarray, "columns rows"]) -> np.ndarray:
-    """From XᵀX, which is five times as fast, unless its squared condition number would show."""
+    """From XᵀX, which is faster than QR, unless its squared condition number would show."""
     gram = columns @ columns.T
     size = np.sqrt(np.diagonal(gram))
     if size.all() and np.linalg.eigvalsh(gram / size / size[:, None])[0] > WELL_CONDITIONED:

@@ -64,9 +64,8 @@ def _by_recurrence(count: Array, mean: Positive, dispersion: Array) -> Array:
         bessel = jnp.where(count == k, current, bessel)
     unit = jnp.maximum(count, 1)
     poisson = log_peak(count) + count * (mean.log + 1 - log(unit * root * scale))
-    return jnp.where(
-        count == 0, 0, poisson + log(stored(bessel * scale))
-    ) - 2 * mean.value * reciprocal(1 + root)
+    over_zero = jnp.where(count == 0, 0, poisson + log(stored(bessel * scale)))
+    return over_zero - 2 * mean.value * reciprocal(1 + root)
 
 
 def _by_saddle_point(count: Array, mean: Positive, dispersion: Array) -> Array:

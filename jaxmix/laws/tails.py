@@ -76,9 +76,8 @@ def _by_shortcut(kernel: Kernel, shortcut: Shortcut, *arguments: Array) -> Tails
         return with_complement(density - log(ratio), is_lower)
 
     def integrate(_: Array, tails: Tails, arguments: tuple) -> tuple[Tails, Array]:
-        return _by_quadrature(kernel, *jnp.broadcast_arrays(*arguments)), jnp.zeros_like(
-            tails[0], bool
-        )
+        integrated = _by_quadrature(kernel, *jnp.broadcast_arrays(*arguments))
+        return integrated, jnp.zeros_like(tails[0], bool)
 
     tails = map_in_chunks(attempt, *arguments)
     return iterate(

@@ -21,7 +21,7 @@ from jaxmix.model.regression import CountRegression
 Matrix = Float[Array, "columns columns"]
 Columns = Float[Array, "columns rows"]
 # Over this step in the log mean, differences give the curvature's derivatives to 1e-6. Two more orders
-# of autodiff would take seconds to compile.
+# of autodiff would be more to trace and compile.
 STEP = 2e-3
 
 

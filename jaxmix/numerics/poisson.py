@@ -19,7 +19,7 @@ def log_peak(count: Array) -> Array:
 
 def half_deviance(count: Array, gap: Array, rate: Array) -> Array:
     """How far log P(count) at `rate` is below its peak, given `gap = rate - count` in full."""
-    positive = jnp.maximum(count, 1)
-    relative_gap = gap * (inverse := 1 / positive)
+    inverse = 1 / jnp.maximum(count, 1)
+    relative_gap = gap * inverse
     remainder = log1p_remainder(relative_gap, rate * inverse)
     return gap * jnp.where(count > 0, relative_gap * remainder, 1)
