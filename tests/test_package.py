@@ -9,7 +9,7 @@ PACKAGE = Path(jaxmix.__file__).parent
 LAYERS = [
     *("messages", "progress", "threads", "devices", "memory", "optimizers", "datasets"),
     *("programs", "numerics", "laws", "moments", "distributions", "training"),
-    *("model", "likelihood", "estimate", "formula", "many", "analysis", "storage"),
+    *("effects", "model", "likelihood", "estimate", "formula", "many", "analysis", "storage"),
     *("api", "plot", "__init__"),
 ]
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxmix.analysis import groups
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.inference import coefficients
-from jaxmix.estimate.loop import Status
+from jaxmix.estimate.search.loop import Status
 from jaxmix.messages import quoted
 
 REASONS = {

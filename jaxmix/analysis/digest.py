@@ -3,14 +3,16 @@
 import functools
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
 from jaxmix.analysis.effect_errors import ByLevel, EffectErrors
 from jaxmix.analysis.provenance import signature
-from jaxmix.estimate.estimator import Estimate
+from jaxmix.effects.terms.base import Information
+from jaxmix.estimate.results import Estimate
 from jaxmix.formula.specification import Source
-from jaxmix.likelihood.marginal import effect_covariances, effect_responses
+from jaxmix.likelihood.sensitivity import effect_covariances, effect_responses
 from jaxmix.model.design import Design
 from jaxmix.model.padding import grown, own_levels, padded_width, with_padding
 from jaxmix.model.regression import CountRegression
@@ -59,25 +61,24 @@ class LazyDigest:
 
     @functools.cached_property
     def effect_covariances(self) -> ByLevel:
-        if not self._design.groups:
+        if not self._design.terms:
             return ()
         return own_levels(effect_covariances(*self._padded_posterior()), self._design)
 
     @functools.cached_property
     def effect_responses(self) -> ByLevel:
-        if not self._design.groups:
+        if not self._design.terms:
             return ()
         shifts = self._estimate.parts["mean"].errors @ self._design.predictors["mean"].columns
-        *posterior, information = self._padded_posterior()
-        padded = grown(shifts.T, len(information), padded_width(*shifts.shape))
-        responses = own_levels(effect_responses(*posterior, information, padded), self._design)
+        model, design, information = self._padded_posterior()
+        padded = grown(shifts.T, len(design.count), padded_width(*shifts.shape))
+        responses = own_levels(effect_responses(model, design, information, padded), self._design)
         return tuple(x[..., : len(shifts)] for x in responses)
 
     @functools.cached_property
     def effect_errors(self) -> EffectErrors | None:
-        return EffectErrors.of(self._estimate, self._design) if self._design.groups else None
+        return EffectErrors.of(self._estimate, self._design) if self._design.terms else None
 
-    def _padded_posterior(self) -> tuple[CountRegression, Design, np.ndarray]:
-        assert self._information is not None
+    def _padded_posterior(self) -> tuple[CountRegression, Design, Information]:
         model, design = with_padding(self._estimate.model, self._design)
-        return model, design, grown(self._information, len(design.count))
+        return model, design, jax.tree.map(lambda x: grown(x, len(design.count)), self._information)

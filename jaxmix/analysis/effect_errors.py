@@ -4,17 +4,19 @@ It has two independent parts: the effects follow any error in the parameters, an
 uncertain even if the parameters were known.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxmix.estimate.estimator import Estimate
-from jaxmix.likelihood.elimination import Blocks, Effects, Groups, eliminate, inverse_roots
+from jaxmix.effects.solvers.base import Solver
+from jaxmix.effects.solvers.choice import Nesting
+from jaxmix.effects.solvers.dense import Blocks
+from jaxmix.effects.terms.base import Effects
+from jaxmix.estimate.results import Estimate
 from jaxmix.likelihood.sensitivity import effect_changes
 from jaxmix.model.design import Design
-from jaxmix.model.groups import Grouping
 from jaxmix.model.padding import grown, own_levels, padded_width, with_padding
 from jaxmix.programs.program import program
 
@@ -29,19 +31,23 @@ BATCH = 2**20  # numbers gathered at once, since each row takes one for every cr
 
 class EffectErrors(NamedTuple):
     moves: ByLevel  # with each of the estimate's independent errors
-    parents: tuple[Int[np.ndarray, " levels"], ...]  # for each grouping of the chain
-    curvature: tuple[Sparse, ...]  # the `Blocks`, in which most pairs of crossed levels never meet
+    chain: tuple[int, ...]  # these two are a `Nesting`
+    parents: tuple[Int[np.ndarray, " levels"], ...]
+    line: Sparse  # these three are the curvature, in which most pairs of crossed levels never meet
+    coupling: list[Sparse]
+    crossed: Sparse | None
 
     @classmethod
     def of(cls, estimate: Estimate, design: Design) -> Self:
         model, padded = with_padding(estimate.model, design)
         errors = len(estimate.parts["mean"].errors)
         width = padded_width(errors, len(design.count))
-        pairs = zip(estimate.groups, padded.groups, strict=True)
-        moves, (front, coupling, dense) = effect_changes(
+        moves, curvature = effect_changes(
             model,
             padded,
-            tuple(grown(group.standard_effects, own.shape[0]) for group, own in pairs),
+            tuple(
+                grown(x, own.levels) for x, own in zip(estimate.effects, padded.terms, strict=True)
+            ),
             {
                 part: grown(x.errors, width, len(model.coef[part]))
                 for part, x in estimate.parts.items()
@@ -49,14 +55,22 @@ class EffectErrors(NamedTuple):
             tuple(grown(group.errors, width) for group in estimate.groups),
         )
         moves = tuple(x[..., :errors] for x in own_levels(moves, design))
-        levels = design.groups[0].shape[0]
-        blocks = np.asarray(front)[:levels], np.asarray(coupling)[:levels], np.asarray(dense)
-        parents = tuple(g.parents for g in design.groups if not g.is_crossed)
-        return cls(moves, parents, tuple((x.shape, np.flatnonzero(x), x[x != 0]) for x in blocks))
+        chain, parents = Nesting.from_solver(design.solver)
+        if not isinstance(curvature, Blocks):
+            line = np.asarray(curvature)[: design.terms[chain[0]].levels]
+            return cls(moves, chain, parents, as_sparse(line), [], None)
+        line, coupling, crossed = jax.device_get(curvature)
+        couplings = [as_sparse(coupling[i]) for i in chain]
+        return cls(moves, chain, parents, as_sparse(line), couplings, as_sparse(crossed))
 
     def variances(self, members: list[Membership]) -> Float[np.ndarray, " rows"]:
         """Of the sum of each row's effects, given the parameters. Its levels need never have met."""
-        roots = jax.device_get(_roots(self._groups(), Blocks._make(map(_dense, self.curvature))))
+        curvature: Any = as_dense(self.line)
+        if self.crossed:
+            coupling = dict(zip(self.chain, map(as_dense, self.coupling), strict=True))
+            curvature = Blocks(curvature, coupling, as_dense(self.crossed))
+        solver = Nesting(self.chain, self.parents).solver([x.shape[:2] for x in self.moves])
+        roots = jax.device_get(_roots(solver, curvature))
         rows, size = len(members[0][0]), max(BATCH // roots[0].shape[-1], 1)
         batches = (
             [(codes[at : at + size], loadings[at : at + size]) for codes, loadings in members]
@@ -65,6 +79,7 @@ class EffectErrors(NamedTuple):
         return np.concatenate([self._variances(roots, batch) for batch in batches])
 
     def _variances(self, roots: ByLevel, members: list[Membership]) -> np.ndarray:
+        """Two of a row's levels share a column of the line only if they share that ancestor."""
         weights = [
             np.einsum("re,rek->rk", loadings, root[codes])
             for (codes, loadings), root in zip(members, roots, strict=True)
@@ -72,38 +87,27 @@ class EffectErrors(NamedTuple):
         variance, start = np.zeros(len(weights[0])), 0
         ancestors: list[
             np.ndarray
-        ] = []  # of the row's level in each grouping so far, at this depth
-        for depth, parents in enumerate(self.parents):
-            ancestors.append(members[depth][0])
-            columns = slice(start, start := start + roots[depth].shape[1])
-            own = np.array([x[:, columns] for x in weights[: depth + 1]])
+        ] = []  # at this depth, of the row's level in each grouping so far
+        for depth, i in enumerate(self.chain):
+            ancestors = [*(self.parents[depth - 1][levels] for levels in ancestors), members[i][0]]
+            columns = slice(start, start := start + roots[i].shape[1])
+            own = np.array([weights[j][:, columns] for j in self.chain[: depth + 1]])
             is_shared = np.array(ancestors)[:, None] == np.array(ancestors)
             variance += np.einsum("are,abr,bre->r", own, is_shared, own)
-            ancestors = [parents[levels] for levels in ancestors]
         crossed = sum(x[:, start:] for x in weights)
         return variance + np.vecdot(crossed, crossed)
 
-    def _groups(self) -> Groups:
-        """With their levels, and no rows."""
-        chain = len(self.parents)
-        return tuple(
-            Grouping(
-                np.zeros(0, int),
-                np.zeros((move.shape[1], 0)),
-                self.parents[i] if i < chain else np.zeros(len(move), int),
-                blocks=(),
-                is_crossed=i >= chain,
-            )
-            for i, move in enumerate(self.moves)
-        )
-
 
 @program
-def _roots(groups: Groups, blocks: Blocks) -> Effects:
-    return inverse_roots(groups, eliminate(groups, blocks))
+def _roots(solver: Solver, curvature: Any) -> Effects:
+    return solver.roots(solver.factorize(curvature))
 
 
-def _dense(sparse: Sparse) -> np.ndarray:
+def as_sparse(dense: np.ndarray) -> Sparse:
+    return dense.shape, np.flatnonzero(dense), dense[dense != 0]
+
+
+def as_dense(sparse: Sparse) -> np.ndarray:
     shape, places, entries = sparse
     dense = np.zeros(shape)
     dense.flat[places] = entries

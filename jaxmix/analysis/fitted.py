@@ -1,13 +1,14 @@
 """A finished fit's pieces, which every analysis starts from."""
 
-import dataclasses
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from jaxmix.analysis.digest import Digest, LazyDigest
 from jaxmix.analysis.provenance import has_modes, has_signature
-from jaxmix.estimate.estimator import Estimate, estimate
+from jaxmix.estimate.estimator import estimate
+from jaxmix.estimate.integration import Integration
+from jaxmix.estimate.results import Estimate
 from jaxmix.formula.observed import read_rows, with_own_groups
 from jaxmix.formula.specification import Source, Specification
 from jaxmix.formula.tables.frames import row_index, snapshot
@@ -44,15 +45,10 @@ class Fitted(NamedTuple):
         design, new, positions = read_rows(specification, data)
         if not self.was_fitted_to(design):
             raise ValueError("`data` has other rows than those that were fitted.")
-        for encoder, (codes, _) in zip(specification.groups, new.groups, strict=True):
-            if not np.array_equal(np.unique(codes), np.arange(len(encoder.levels))):
+        for encoder, term in zip(specification.groups, new.terms, strict=True):
+            if not np.array_equal(np.unique(term.codes), np.arange(len(encoder.levels))):
                 raise ValueError(f"`data` has other groups in `{encoder.name}` than were fitted.")
-        design, order, _ = with_own_groups(specification, design, new, positions)
-        groups = tuple(
-            dataclasses.replace(design.groups[order.index(i)], blocks=group.factor.blocks)
-            for i, group in enumerate(self.estimate.groups)
-        )
-        design, known = design._replace(groups=groups), self.digest.signature
+        design, known = with_own_groups(specification, design, new), self.digest.signature
         if not (
             has_modes(design, self.estimate) if known is None else has_signature(design, known)
         ):
@@ -65,11 +61,15 @@ class Fitted(NamedTuple):
 
     def refit(self, design: Design) -> Estimate:
         """The same family and method, on another design."""
-        return estimate(self.specification.family, design, integration=self.estimate.integration)
+        return estimate(self.specification.family, design, integration=self.integration)
 
     def was_fitted_to(self, design: Design) -> bool:
         """Whether it has the fitted rows, in any order."""
         return np.allclose(design.fingerprint(), self.digest.fingerprint, rtol=1e-9, atol=0)
+
+    @property
+    def integration(self) -> Integration:
+        return Integration.ACCURATE if self.estimate.nodes else Integration.LAPLACE
 
     @property
     def nobs(self) -> int:
@@ -79,7 +79,7 @@ class Fitted(NamedTuple):
     def parameters(self) -> int:
         """How many were estimated. One that ended on a boundary counts; an aliased one does not."""
         coefficients = sum(part.basis.rank for part in self.estimate.parts.values())
-        return coefficients + sum(len(group.factor.entries) for group in self.estimate.groups)
+        return coefficients + sum(len(group.covariance.entries) for group in self.estimate.groups)
 
     @property
     def aic(self) -> float:

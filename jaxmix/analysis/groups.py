@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxmix.analysis.fitted import Fitted
-from jaxmix.estimate.readout import GroupEstimate
+from jaxmix.estimate.results import GroupEstimate
 from jaxmix.formula.grouping import GroupEncoder
 
 NEARLY_ONE = 1 - 1e-12
@@ -41,15 +41,9 @@ class Spread(NamedTuple):
         return low, high
 
 
-def matrix(group: GroupEstimate) -> np.ndarray:
-    return group.factor.placement @ group.factor.entries
-
-
 def standard_deviations(fitted: Fitted) -> dict[str, pd.Series]:
     return {
-        encoder.name: pd.Series(
-            np.linalg.norm(matrix(group), axis=1), encoder.effect_names, name="sd"
-        )
+        encoder.name: pd.Series(group.covariance.sd, encoder.effect_names, name="sd")
         for encoder, group in _named(fitted)
     }
 
@@ -64,7 +58,7 @@ def correlations(fitted: Fitted) -> dict[str, pd.DataFrame]:
 def effects(fitted: Fitted) -> dict[str, pd.DataFrame]:
     return {
         encoder.name: pd.DataFrame(
-            group.standard_effects @ matrix(group).T, encoder.levels, encoder.effect_names
+            group.standard_effects @ group.covariance.matrix.T, encoder.levels, encoder.effect_names
         )
         for encoder, group in _named(fitted)
     }
@@ -83,8 +77,12 @@ def effect_deviations(fitted: Fitted) -> dict[str, pd.DataFrame]:
 def spreads(fitted: Fitted) -> Iterator[Spread]:
     """Every SD, and every correlation that the model lets vary, with errors by the delta method."""
     for encoder, group in _named(fitted):
-        names, factor, correlation = encoder.effect_names, matrix(group), _correlation(group)
-        sd = np.linalg.norm(factor, axis=1)
+        names, factor, correlation = (
+            encoder.effect_names,
+            group.covariance.matrix,
+            _correlation(group),
+        )
+        sd = group.covariance.sd
         with np.errstate(divide="ignore", invalid="ignore"):
             # Each error's effect on the covariance, relative to the product of the SDs.
             half = group.errors @ factor.T / np.outer(sd, sd)
@@ -92,7 +90,7 @@ def spreads(fitted: Fitted) -> Iterator[Spread]:
             error = np.linalg.norm(sd[i] * half[:, i, i] if sd[i] else group.errors[:, i])
             yield Spread("sd", encoder.name, (name,), sd[i], float(error), sd[i] == 0)
         for i, j in itertools.combinations(range(len(names)), 2):
-            if group.factor.placement[j, i].any() and sd[i] and sd[j]:
+            if group.covariance.is_free[j, i] and sd[i] and sd[j]:
                 r = correlation[i, j]
                 error = np.linalg.norm(
                     half[:, i, j] + half[:, j, i] - r * (half[:, i, i] + half[:, j, j])
@@ -132,7 +130,7 @@ def _explain(spread: Spread) -> str:
 def _correlation(group: GroupEstimate) -> np.ndarray:
     """NaN where an SD is 0."""
     with np.errstate(invalid="ignore"):
-        unit = matrix(group) / np.linalg.norm(matrix(group), axis=1, keepdims=True)
+        unit = group.covariance.matrix / group.covariance.sd[:, None]
     product = unit @ unit.T
     is_perfect = (abs(product) > NEARLY_ONE) & (
         group.is_singular.any() | np.eye(len(unit), dtype=bool)

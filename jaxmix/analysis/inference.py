@@ -43,8 +43,9 @@ def coefficient_table(fitted: Fitted, part: str) -> pd.DataFrame:
 
 def dispersion(fitted: Fitted) -> float | None:
     """The dispersion, if there is one that all rows share."""
-    encoder = fitted.specification.encoders.get("dispersion")
-    if encoder is None or not encoder.is_shared:
+    if "dispersion" not in fitted.estimate.parts or not fitted.specification.is_shared(
+        "dispersion"
+    ):
         return None
     return math.exp(fitted.estimate.parts["dispersion"].estimate[0])
 

@@ -1,16 +1,13 @@
 """A fit's log-likelihood at any other parameters."""
 
 import dataclasses
-import functools
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxmix.analysis.fitted import Fitted
-from jaxmix.likelihood import independent, marginal
-from jaxmix.likelihood.elimination import Effects
-from jaxmix.likelihood.quadrature import gauss_hermite
+from jaxmix.likelihood import function
+from jaxmix.likelihood.integrators.choice import integrator
 from jaxmix.model.design import Design, Predictor
 from jaxmix.model.regression import CountRegression
 
@@ -20,10 +17,8 @@ def log_likelihood(fitted: Fitted, model: CountRegression) -> Array:
     design = fitted.design
     if jnp.result_type(model.coef["mean"]) != jnp.float64:
         model, design = _about_estimate(fitted, model)
-    if not design.groups:
-        return independent.log_likelihood(model, design)
-    start = tuple(group.standard_effects for group in fitted.estimate.groups)
-    return _marginal(model, design, start, fitted.estimate.nodes)
+    own = integrator(design, fitted.estimate.nodes or 0)
+    return function.log_likelihood(model, design, own, fitted.estimate.effects)
 
 
 def _about_estimate(fitted: Fitted, model: CountRegression) -> tuple[CountRegression, Design]:
@@ -43,9 +38,3 @@ def _about_estimate(fitted: Fitted, model: CountRegression) -> tuple[CountRegres
             columns, jnp.where(is_near, estimate @ columns + offset, offset)
         )
     return dataclasses.replace(model, coef=coef), fitted.design._replace(predictors=predictors)
-
-
-@functools.partial(jax.jit, static_argnums=3)
-def _marginal(model: CountRegression, design: Design, start: Effects, nodes: int | None) -> Array:
-    rule = gauss_hermite(nodes, design.groups[0].shape[1]) if nodes else None
-    return marginal.integrate(model, design, start, rule)[0]

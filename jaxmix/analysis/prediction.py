@@ -8,11 +8,10 @@ import numpy as np
 from jax import Array
 
 from jaxmix.analysis.fitted import Fitted
-from jaxmix.analysis.groups import matrix
 from jaxmix.formula.specification import GROUP_MEANINGS, NewRows
 from jaxmix.laws.base import CountLaw
 from jaxmix.messages import DataWarning, suggestion, warn
-from jaxmix.model.averaged import Averaged
+from jaxmix.model.averaged import Averaged, averaged_logit
 from jaxmix.model.blocks import by_blocks
 from jaxmix.model.design import Predictors
 from jaxmix.model.families import Family, Zeros
@@ -27,19 +26,38 @@ class Predicted(NamedTuple):
     family: Family
     rows: NewRows
     linear: dict[str, Any]  # with the effects of the groups that the fit has seen
-    variance: np.ndarray  # of the log mean, from the other groups
+    variance: dict[
+        str, np.ndarray
+    ]  # that the other groups add to each part; the mean always has one
+
+    @property
+    def size(self) -> int:
+        return len(self.variance["mean"])
+
+    @property
+    def centre(self) -> dict[str, Any]:
+        """The predictors, with the probability of a zero averaged over new groups."""
+        if not np.any(variance := self.variance.get("zero", 0)):
+            return self.linear
+        return self.linear | {"zero": averaged_logit(self.linear["zero"], np.sqrt(variance))}
+
+    @property
+    def dispersion_sd(self) -> np.ndarray | None:
+        variance = self.variance.get("dispersion", np.zeros(0))
+        return np.sqrt(variance) if variance.any() else None
 
     @property
     def law(self) -> CountLaw | Averaged:
-        if self.variance.any():
-            return Averaged(self.family, self.linear, np.sqrt(self.variance))
-        return self.family.law(self.linear)
+        if self.variance["mean"].any() or self.dispersion_sd is not None:
+            sd = np.sqrt(self.variance["mean"])
+            return Averaged(self.family, self.centre, sd, self.dispersion_sd)
+        return self.family.law(self.centre)
 
     @property
     def mean(self) -> np.ndarray:
         if not self.family.zeros.truncates:
-            log_mean = self.linear["mean"] + self.variance / 2
-            return expected_counts(self.family, self.linear | {"mean": log_mean})
+            log_mean = self.linear["mean"] + self.variance["mean"] / 2
+            return expected_counts(self.family, self.centre | {"mean": log_mean})
         return np.where(self.linear["mean"] == -np.inf, 0, by_blocks(_mean, self.law))
 
     def to_given_rows(self, values: Any) -> np.ndarray:
@@ -71,10 +89,8 @@ def predict(fitted: Fitted, data: Any, groups: str, *, with_labels: bool = False
         rows = NewRows.of(fitted.design, groups)
     else:
         rows = fitted.specification.encode(data, groups, with_labels=with_labels)
-    coef = fitted.estimate.model.coef
-    linear = {
-        part: coef[part] @ columns + offset for part, (columns, offset) in rows.predictors.items()
-    }
+    model = fitted.estimate.model
+    linear = model.linear(rows.predictors, rows.seen, fitted.estimate.effects if rows.terms else ())
     known = is_determined(fitted, rows.predictors, linear)
     if not known.all():
         warn(
@@ -82,11 +98,10 @@ def predict(fitted: Fitted, data: Any, groups: str, *, with_labels: bool = False
             "no fitted row had their combination of values.",
             DataWarning,
         )
-    variance = np.zeros(len(known))
-    for (codes, columns), group in zip(rows.groups, fitted.estimate.groups, strict=False):
-        loadings, seen = columns.T @ matrix(group), codes >= 0
-        linear["mean"] += np.sum(loadings * group.standard_effects[codes * seen], axis=1) * seen
-        variance += np.sum(loadings**2, axis=1) * ~seen
+    variance = {"mean": np.zeros(len(known))}
+    for term, own in zip(rows.terms, model.group_factors, strict=False):
+        added = sum(a * a for a in term.loadings(own.matrix)) * (term.codes < 0)
+        variance[term.part] = variance.get(term.part, 0) + added
     linear = {part: np.where(known, x, np.nan) for part, x in linear.items()}
     if fitted.specification.family.zeros is Zeros.HURDLE:
         linear["zero"][linear["mean"] == -np.inf] = np.inf  # with no exposure, no hurdle is crossed
@@ -95,7 +110,7 @@ def predict(fitted: Fitted, data: Any, groups: str, *, with_labels: bool = False
 
 def laws(fitted: Fitted, data: Any, groups: str) -> CountLaw:
     predicted = predict(fitted, data, groups)
-    if unseen := np.any([codes < 0 for codes, _ in predicted.rows.groups], axis=0).sum():
+    if unseen := np.any([term.codes < 0 for term in predicted.rows.terms], axis=0).sum():
         raise ValueError(
             f"{unseen} rows are in new groups, which the fit has not seen. Such a row's law is not "
             "in the family. Use `predict`, `predict_interval` or `simulate`, or `groups='zero'`."

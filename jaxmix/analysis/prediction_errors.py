@@ -1,13 +1,12 @@
 """The error of each row's predictors, from that of the parameters and of the fitted group effects."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxmix.analysis.effect_errors import EffectErrors
 from jaxmix.analysis.fitted import Fitted
-from jaxmix.analysis.groups import matrix
 from jaxmix.analysis.prediction import Predicted
 
 
@@ -15,37 +14,37 @@ class RowErrors(NamedTuple):
     """To first order. The first two are changes with each of the estimate's independent errors."""
 
     linear: dict[str, Float[np.ndarray, "errors #rows"]]
-    variance: Float[np.ndarray, "errors #rows"]  # of the variance that new groups add
-    effects: Float[np.ndarray, " rows"]  # the variance of the fitted effects, given the parameters
+    variance: dict[str, Float[np.ndarray, "errors rows"]]  # of the variance that new groups add
+    effects: Float[
+        np.ndarray, " rows"
+    ]  # the variance from the fitted effects, given the parameters
 
 
-def row_errors(fitted: Fitted, predicted: Predicted) -> RowErrors:
+def row_errors(fitted: Fitted, predicted: Predicted, slopes: dict[str, Any]) -> RowErrors:
+    """`effects` is the variance of the sum of the predictors, each times its slope."""
     estimate, rows = fitted.estimate, predicted.rows
     linear = {part: estimate.parts[part].errors @ x.columns for part, x in rows.predictors.items()}
-    d_variance = np.zeros((len(linear["mean"]), 1))
-    for (codes, z), group in zip(rows.groups, estimate.groups, strict=False):
-        if (codes < 0).any():
-            d_covariance = 2 * group.errors @ matrix(group).T
-            d_variance = d_variance + np.einsum("ar,kab,br->kr", z, d_covariance, z) * (codes < 0)
-    if not any((codes >= 0).any() for codes, _ in rows.groups):
-        return RowErrors(linear, d_variance, np.zeros(len(predicted.variance)))
+    d_variance: dict[str, np.ndarray] = {}
+    for term, group in zip(rows.terms, estimate.groups, strict=False):
+        if (term.codes < 0).any():
+            d_covariance, z = 2 * group.errors @ group.covariance.matrix.T, term.columns
+            added = np.einsum("ar,kab,br->kr", z, d_covariance, z) * (term.codes < 0)
+            d_variance[term.part] = d_variance.get(term.part, 0) + added
+    if not any((term.codes >= 0).any() for term in rows.terms):
+        return RowErrors(linear, d_variance, np.zeros(predicted.size))
 
-    joint = _effect_errors(fitted)
+    joint = fitted.digest.effect_errors
+    if joint is None and fitted.rows:
+        joint = EffectErrors.of(estimate, fitted.design)
     if joint:
         moves = joint.moves
     else:
         pairs = zip(estimate.groups, fitted.digest.effect_responses, strict=True)
-        moves = tuple(matrix(group) @ response for group, response in pairs)
-    seen = [(np.maximum(codes, 0), z.T * (codes >= 0)[:, None]) for codes, z in rows.groups]
-    for (codes, z), move in zip(seen, moves, strict=True):
-        linear["mean"] += np.einsum("re,rek->kr", z, move[codes])
+        moves = tuple(group.covariance.matrix @ response for group, response in pairs)
+    for term, move in zip(rows.seen, moves, strict=True):
+        linear[term.part] = linear[term.part] + term.to_rows(list(term.columns), move).T
+    seen = [(term.codes, (term.columns * slopes.get(term.part, 0)).T) for term in rows.seen]
     return RowErrors(linear, d_variance, _effect_variances(fitted, joint, seen))
-
-
-def _effect_errors(fitted: Fitted) -> EffectErrors | None:
-    if (stored := fitted.digest.effect_errors) is not None:
-        return EffectErrors(*stored)
-    return EffectErrors.of(fitted.estimate, fitted.design) if fitted.rows else None
 
 
 def _effect_variances(
@@ -53,8 +52,8 @@ def _effect_variances(
 ) -> np.ndarray:
     """`seen` has each grouping's codes and columns, which are 0 where the level is new."""
     if joint:
-        pairs = zip(seen, fitted.estimate.groups, strict=True)
-        return joint.variances([(codes, z @ matrix(group)) for (codes, z), group in pairs])
+        pairs = zip(seen, fitted.estimate.model.group_factors, strict=True)
+        return joint.variances([(codes, z @ own.matrix) for (codes, z), own in pairs])
     if np.sum([z.any(axis=1) for _, z in seen], axis=0).max() > 1:
         raise ValueError(
             "This interval needs the covariance between the effects of different groupings, which a "

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
@@ -40,10 +41,13 @@ def prediction_intervals(
 
 def _of_mean(fitted: Fitted, predicted: Predicted, z: float) -> Ends:
     """Wald's on the log scale, by the delta method over all the parameters and the fitted effects."""
-    errors, slopes = row_errors(fitted, predicted), _slopes(predicted)
-    changes = sum(errors.linear[part] * slopes[part] for part in errors.linear)
-    changes += errors.variance * slopes["variance"]
-    error = np.sqrt(np.sum(changes**2, axis=0) + errors.effects * slopes["mean"] ** 2)
+    slopes = _slopes(predicted, "linear")
+    errors = row_errors(fitted, predicted, slopes)
+    changes = sum(x * slopes[part] for part, x in errors.linear.items())
+    if errors.variance:
+        slopes = _slopes(predicted, "variance")
+        changes += sum(x * slopes[part] for part, x in errors.variance.items())
+    error = np.sqrt(np.sum(changes**2, axis=0) + errors.effects)
     mean = predicted.mean
     ends = np.where(mean == 0, 0, mean * np.exp(np.array([[-z], [z]]) * error))
     return np.where(_is_at_limit(fitted, predicted), [[0.0], [np.nan]], ends)
@@ -54,37 +58,34 @@ def _of_count(fitted: Fitted, predicted: Predicted, level: float) -> Ends:
 
     A probability is linear in the share of extra zeros, so the error of that share averages out.
     """
-    family, errors = predicted.family, row_errors(fitted, predicted)
+    family, errors = predicted.family, row_errors(fitted, predicted, {"mean": 1})
     if family.zeros.truncates and family.has_dispersion:
         # A truncated law trades its mean against its dispersion, and only the net error counts.
-        slopes = _slopes(predicted._replace(variance=0 * predicted.variance))
+        slopes = _slopes(predicted._replace(variance={"mean": np.zeros(predicted.size)}), "linear")
         trade = np.nan_to_num(slopes["dispersion"] / slopes["mean"], posinf=0, neginf=0)
         errors.linear["mean"] += trade * errors.linear["dispersion"]
     sd = predictive_sd(fitted, predicted, errors, level)
     is_known = np.isfinite(predicted.linear["mean"])
     is_bounded = is_known & (sd < MOST_SD) & ~_is_at_limit(fitted, predicted)
     ends = np.where(is_known, [[int(family.zeros is Zeros.TRUNCATED)], [np.inf]], np.nan)
-    ends[:, is_bounded] = predictive_quantiles(
-        family,
-        {part: np.tile(x[is_bounded], 2) for part, x in predicted.linear.items()},
-        np.tile(sd[is_bounded], 2),
-        np.repeat([(1 - level) / 2, (1 + level) / 2], is_bounded.sum()),
-    ).reshape(2, -1)
+    linear, sd, dispersion_sd = jax.tree.map(
+        lambda x: np.tile(x[is_bounded], 2), (predicted.centre, sd, predicted.dispersion_sd)
+    )
+    shares = np.repeat([(1 - level) / 2, (1 + level) / 2], is_bounded.sum())
+    ends[:, is_bounded] = predictive_quantiles(family, linear, sd, shares, dispersion_sd).reshape(
+        2, -1
+    )
     return ends
 
 
-def _slopes(predicted: Predicted) -> dict[str, Float[np.ndarray, " rows"]]:
-    """Of the log of the expected count: in each predictor, and in the variance of new groups."""
-    log_mean = np.log(predicted.mean)
-
-    def slope(**moved: Any) -> np.ndarray:
-        return (np.log(predicted._replace(**moved).mean) - log_mean) / DIFFERENCE
-
-    has_new_groups = predicted.variance.any()
+def _slopes(predicted: Predicted, field: str) -> dict[str, Float[np.ndarray, " rows"]]:
+    """Of the log of the expected count, in each part's `"linear"` predictor or its `"variance"`."""
+    log_mean, values = np.log(predicted.mean), getattr(predicted, field)
+    moved = {part: {field: values | {part: x + DIFFERENCE}} for part, x in values.items()}
     return {
-        part: slope(linear=predicted.linear | {part: x + DIFFERENCE})
-        for part, x in predicted.linear.items()
-    } | {"variance": slope(variance=predicted.variance + DIFFERENCE * has_new_groups)}
+        part: (np.log(predicted._replace(**x).mean) - log_mean) / DIFFERENCE
+        for part, x in moved.items()
+    }
 
 
 def _is_at_limit(fitted: Fitted, predicted: Predicted) -> Bool[np.ndarray, " rows"]:

@@ -20,6 +20,7 @@ def predictive_quantiles(
     linear: dict[str, Float[np.ndarray, " rows"]],
     sd: Float[np.ndarray, " rows"],
     share: Float[np.ndarray, " rows"],
+    dispersion_sd: Float[np.ndarray, " rows"] | None = None,
 ) -> Float[np.ndarray, " rows"]:
     """The least count that has this share of the probability at or below it."""
     extra_zeros = expit(linear["zero"]) if "zero" in linear else 0
@@ -34,7 +35,8 @@ def predictive_quantiles(
     is_narrow = (sd > LARGEST_RATIO * np.sqrt(noise)) & np.isfinite(z)
     found = np.round(np.exp(linear["mean"] - excess / 2 + z * np.sqrt(sd**2 + noise)))
 
-    laws = Averaged.for_ratio(family, linear, sd, ratio * np.maximum(abs(ndtri(share)) / 2, 1))
+    ratio *= np.maximum(abs(ndtri(share)) / 2, 1)
+    laws = Averaged.for_ratio(family, linear, sd, dispersion_sd, ratio)
     # A block costs what its dearest row does.
     order = np.flatnonzero(~is_narrow)[np.argsort(-laws.rule[~is_narrow], kind="stable")]
     if len(order):

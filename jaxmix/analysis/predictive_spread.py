@@ -10,7 +10,6 @@ from jaxtyping import Float
 from scipy.special import ndtri, stdtrit
 
 from jaxmix.analysis.fitted import Fitted
-from jaxmix.analysis.groups import matrix
 from jaxmix.analysis.prediction import Predicted
 from jaxmix.analysis.prediction_errors import RowErrors
 
@@ -32,15 +31,14 @@ def predictive_sd(
         responses = fitted.digest.effect_responses[i].reshape(-1, len(d_mean))
         # In effect, the grouping takes this many of the rows, and the coefficients so many of those.
         taken, used = np.sum(group.standard_effects**2), np.sum(responses**2)
-        if not taken:
+        if not taken or fitted.specification.groups[i].part != "mean":
             continue
         levels = len(group.standard_effects)
         df = max(levels * (1 - used / taken), 1)
         own = np.minimum(np.sum(responses.T @ responses @ d_mean * d_mean, axis=0), error)
         error, rows, coefficients = error - own, rows - taken, max(coefficients - used, 0)
-        if predicted.rows.groups:
-            codes, z = predicted.rows.groups[i]
-            own += np.sum((z.T @ matrix(group)) ** 2, axis=1) * (codes < 0)
+        for term in predicted.rows.terms[i : i + 1]:
+            own += sum(a * a for a in term.loadings(group.covariance.matrix)) * (term.codes < 0)
         variance += own * _student_factor(df, levels - df, level)
     error = error + errors.effects
     if not predicted.family.has_dispersion:

@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 from jaxmix.analysis.diagnosis import require_maximum
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.inference import coefficient_table, normal_quantile
-from jaxmix.estimate.loop import Status
+from jaxmix.estimate.search.loop import Status
 from jaxmix.messages import ConvergenceWarning, warn
 from jaxmix.model.design import Predictor
 from jaxmix.progress import progress

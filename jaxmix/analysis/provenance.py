@@ -6,8 +6,10 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from jaxmix.estimate.estimator import Estimate
-from jaxmix.estimate.loop import Status
+from jaxmix.effects.terms.base import find_loadings
+from jaxmix.estimate.results import Estimate
+from jaxmix.estimate.search.loop import Status
+from jaxmix.likelihood.conditional import finite
 from jaxmix.model.design import Design
 
 SIGNATURE_ERROR = 1e-9  # for each observation: a table saved to ten digits still passes
@@ -20,9 +22,9 @@ def signature(design: Design) -> Float[np.ndarray, " 2"]:
     numbers = itertools.chain(
         [design.count],
         *([np.nan_to_num(part.offset, neginf=0), *part.columns] for part in parts),
-        *(group.columns for group in design.groups),
+        *(group.columns for group in design.terms),
     )
-    values = itertools.chain((group.codes for group in design.groups), map(np.arcsinh, numbers))
+    values = itertools.chain((group.codes for group in design.terms), map(np.arcsinh, numbers))
     phase = sum(np.log(np.pi + i) * column for i, column in enumerate(values))
     return np.array([np.cos(phase), np.sin(phase)]) @ design.weight
 
@@ -36,22 +38,20 @@ def has_modes(design: Design, estimate: Estimate) -> bool:
 
     A file of version 1 has no signature, and this is all that it knows of who was in which group.
     """
-    if not design.groups or estimate.status is not Status.CONVERGED:
+    if not design.terms or estimate.status is not Status.CONVERGED:
         return True
+    model = estimate.model
     with jax.enable_x64(True):
-        pairs = list(zip(design.groups, estimate.groups, strict=True))
-        loadings = [rows.columns.T @ np.asarray(group.factor.matrix) for rows, group in pairs]
-        linear = estimate.model.linear(design.predictors)
-        for (rows, group), loading in zip(pairs, loadings, strict=True):
-            linear["mean"] += np.sum(loading * group.standard_effects[rows.codes], axis=1)
+        linear = finite(model.linear(design.predictors, design.terms, estimate.effects))
 
         def loglik(linear: dict[str, jax.Array]) -> jax.Array:
-            log_prob = estimate.model.family.law(linear).log_prob(design.count)
+            log_prob = model.family.law(linear).log_prob(design.count)
             return (design.weight * log_prob).sum()
 
         slope = np.asarray(jax.jit(jax.grad(loglik))(linear)["mean"])
-    for (rows, group), loading in zip(pairs, loadings, strict=True):
-        for column, effects in zip(loading.T, group.standard_effects.T, strict=True):
+    loadings = find_loadings(design.terms, model.group_factors)
+    for rows, own, standard in zip(design.terms, loadings, estimate.effects, strict=True):
+        for column, effects in zip(own, standard.T, strict=True):
             score = np.bincount(rows.codes, slope * column) - effects
             curvature = 1 + np.bincount(rows.codes, design.weight * (1 + design.count) * column**2)
             if (abs(score) > MODE_ERROR * np.sqrt(curvature)).any():

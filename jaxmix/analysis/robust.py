@@ -17,7 +17,7 @@ def robust_covariance(fitted: Fitted, cluster: Any) -> pd.DataFrame:
     """HC0 or, for G clusters, their sums of scores with the factor G / (G - 1)."""
     require_maximum(fitted, "given robust errors")
     design, parts = fitted.design, fitted.estimate.parts
-    if design.groups:
+    if design.terms:
         raise ValueError(
             "Robust errors are for fits without group effects. Drop the terms, and give `cluster=`."
         )

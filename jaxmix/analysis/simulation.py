@@ -1,5 +1,6 @@
 """Counts drawn from a fit."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -7,7 +8,6 @@ import numpy as np
 from jax import Array
 
 from jaxmix.analysis.fitted import Fitted
-from jaxmix.analysis.groups import matrix
 from jaxmix.analysis.prediction import Predicted, predict
 from jaxmix.messages import check_whole
 from jaxmix.model.design import Linear
@@ -25,7 +25,7 @@ def simulate(fitted: Fitted, data: Any, draws: int, groups: str, seed: int) -> n
     """Integers, unless a row has no prediction and so must be NaN."""
     check_whole("draws", draws, 1)
     predicted = predict(fitted, data, groups, with_labels=True)
-    rows, rng = len(predicted.variance), np.random.default_rng(seed)
+    rows, rng = predicted.size, np.random.default_rng(seed)
     size = min(draws, max(BATCH // max(rows, 1), 1))
     counts = np.empty((draws, rows), np.int64)
     for start in progress(range(0, draws, size), "Simulating"):
@@ -39,15 +39,15 @@ def draw_counts(
     fitted: Fitted, predicted: Predicted, draws: int, rng: np.random.Generator
 ) -> np.ndarray:
     """In each draw, the rows of a new group share one new effect."""
-    log_mean = predicted.linear["mean"]
-    for (codes, columns), group in zip(predicted.rows.groups, fitted.estimate.groups, strict=False):
-        if (unseen := codes < 0).any():
-            effects = rng.normal(size=(draws, -codes.min(), len(columns)))[:, (-1 - codes) * unseen]
-            log_mean = (
-                log_mean + np.einsum("dre,re->dr", effects, columns.T @ matrix(group)) * unseen
+    linear = dict(predicted.linear)
+    for term, own in zip(predicted.rows.terms, fitted.estimate.model.group_factors, strict=False):
+        if (unseen := term.codes < 0).any():
+            effects = rng.normal(size=(draws, -term.codes.min(), term.shape[1])).transpose(1, 2, 0)
+            new = dataclasses.replace(term, codes=(-1 - term.codes) * unseen)
+            linear[term.part] = (
+                linear[term.part] + new.to_rows(new.loadings(own.matrix), effects).T * unseen
             )
-    shape = draws, len(predicted.variance)
-    counts = _sample_in_blocks(predicted.family, predicted.linear | {"mean": log_mean}, shape, rng)
+    counts = _sample_in_blocks(predicted.family, linear, (draws, predicted.size), rng)
     check_drawn(predicted.family, counts, np.isfinite(predicted.linear["mean"]))
     return np.where(predicted.linear["mean"] == -np.inf, 0, counts)
 
@@ -70,7 +70,7 @@ def _sample_in_blocks(
     varying = {
         part: np.broadcast_to(x, shape).ravel()
         for part, x in linear.items()
-        if part == "mean" or (x != x[:1]).any()
+        if part == "mean" or x.ndim > 1 or (x != x[:1]).any()
     }
     shared, seed = {part: x[:1] for part, x in linear.items()}, rng.integers(2**62)
 

@@ -60,7 +60,7 @@ def _integration(fitted: Fitted) -> dict[str, str]:
         return {}
     each = " for each effect" if len(encoders[0].effect_names) > 1 else ""
     method = f"adaptive quadrature, {nodes} nodes{each}" if nodes else "Laplace approximation"
-    levels = ", ".join(f"{len(encoder.levels):,} of {encoder.name}" for encoder in encoders)
+    levels = ", ".join(dict.fromkeys(f"{len(x.levels):,} of {x.factor_name}" for x in encoders))
     return {"Groups": levels, "Integration": method}
 
 

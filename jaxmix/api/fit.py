@@ -13,7 +13,7 @@ from jaxmix.estimate.estimator import estimate
 from jaxmix.estimate.integration import Integration
 from jaxmix.formula.specification import specify
 from jaxmix.laws.mixture import PoissonMixture
-from jaxmix.likelihood.quadrature import can_integrate
+from jaxmix.likelihood.integrators.quadrature import ladder
 from jaxmix.messages import ConvergenceWarning, DataWarning, suggestion, warn
 from jaxmix.model.design import Design
 from jaxmix.model.families import Zeros, find_family
@@ -100,12 +100,12 @@ def _choose_zeros(zero_inflation: str | None, hurdle: str | None, truncated: boo
 def choose_integration(method: str, design: Design) -> Integration:
     if method not in METHODS:
         raise ValueError(f"There is no method `{method}`. {suggestion(str(method), METHODS)}")
-    if method == "quadrature" and design.groups and not can_integrate(design.groups):
+    if method == "quadrature" and design.terms and not ladder(design.solver):
         raise ValueError(
             "Quadrature takes one grouping factor, with one or two effects. Use `method='laplace'`."
         )
-    if method == "laplace" or not can_integrate(design.groups):
+    if method == "laplace" or not ladder(design.solver):
         return Integration.LAPLACE
     # Over two effects, quadrature costs the square of what it does over one.
-    is_costly = method == "auto" and design.groups[0].shape[1] > 1
-    return Integration.AS_NEEDED if is_costly else Integration.QUADRATURE
+    is_costly = method == "auto" and sum(term.shape[1] for term in design.terms) > 1
+    return Integration.AS_NEEDED if is_costly else Integration.ACCURATE

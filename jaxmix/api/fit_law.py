@@ -8,8 +8,8 @@ import numpy as np
 from jaxmix.api.law_result import LawFit
 from jaxmix.api.settings import computing
 from jaxmix.estimate.coordinates import unravel
-from jaxmix.estimate.loop import Status
 from jaxmix.estimate.of_law import estimate_law, ravel
+from jaxmix.estimate.search.loop import Status
 from jaxmix.laws.base import CountLaw, check_law
 from jaxmix.messages import ConvergenceWarning, warn
 

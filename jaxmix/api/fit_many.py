@@ -9,8 +9,8 @@ from jaxmix.api.fit import choose_integration
 from jaxmix.api.many_result import ManyFits
 from jaxmix.api.settings import computing
 from jaxmix.devices import as_line
-from jaxmix.estimate.loop import Status
 from jaxmix.estimate.many import ManyEstimator
+from jaxmix.estimate.search.loop import Status
 from jaxmix.formula.specification import specify
 from jaxmix.formula.tables.responses import Responses
 from jaxmix.laws.mixture import PoissonMixture

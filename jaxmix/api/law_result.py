@@ -13,8 +13,8 @@ from jaxmix.analysis.inference import normal_quantile
 from jaxmix.analysis.report import Report, Table, number
 from jaxmix.api.settings import computing
 from jaxmix.estimate.coordinates import unravel
-from jaxmix.estimate.loop import Status
 from jaxmix.estimate.of_law import LawEstimate, ravel
+from jaxmix.estimate.search.loop import Status
 from jaxmix.laws.base import CountLaw
 from jaxmix.messages import DataWarning, quoted, warn
 

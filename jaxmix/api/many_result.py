@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 
 from jaxmix.api.settings import computing
 from jaxmix.devices import join_hosts
-from jaxmix.estimate.loop import Status
+from jaxmix.estimate.search.loop import Status
 from jaxmix.formula.specification import Specification
 from jaxmix.many.adjusted import adjusted_variances, needs_adjusting
 from jaxmix.many.fitted import FittedMany

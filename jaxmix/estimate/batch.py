@@ -11,8 +11,8 @@ from jaxtyping import Bool
 
 from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.likelihood.independent import NUMBERS_PER_ROW
-from jaxmix.model.arrays import Numbers
 from jaxmix.model.design import Design
+from jaxmix.numerics.arrays import Numbers
 from jaxmix.numerics.subsets import map_chosen
 
 

@@ -10,8 +10,8 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 from jaxmix.likelihood.independent import Quadratic
-from jaxmix.model.arrays import Numbers
 from jaxmix.model.regression import CountRegression
+from jaxmix.numerics.arrays import Numbers
 
 ROOT_FLOOR = 1e-60  # keeps the logarithm of a squared root finite
 
@@ -32,7 +32,7 @@ class Coordinates(eqx.Module):
     scale where the quantity matters; but 0, which a log scale never reaches, is a stationary point.
     """
 
-    template: CountRegression  # gives the shapes of the leaves; its group factors are identities
+    template: CountRegression  # gives the shapes of the leaves; its covariances are identities
     is_held: Bool[Numbers, " n"]  # where it started: padding, or a parameter that is given
     unit: Float[Numbers, "*sets n"]  # 0 where a coordinate is no root
 
@@ -47,15 +47,15 @@ class Coordinates(eqx.Module):
 
     @property
     def is_sd(self) -> Bool[np.ndarray, " n"]:
-        """Which coordinates are on the diagonal of a group factor."""
+        """Which coordinates are the SDs of a covariance, given its earlier effects."""
         factors = self.template.group_factors
         coefficients = np.zeros(sum(map(len, self.template.coef.values())), bool)
-        return np.concatenate([coefficients, *(x.placement.trace() > 0 for x in factors)])
+        return np.concatenate([coefficients, *(x.is_sd for x in factors)])
 
     @property
     def is_even(self) -> Bool[np.ndarray, " n"]:
         """Coordinates whose sign is of no account. An SD's may count, if effects are correlated."""
-        is_diagonal = all(max(x.blocks) == 1 for x in self.template.group_factors)
+        is_diagonal = all(x.is_sd.all() for x in self.template.group_factors)
         return self.is_root | self.is_sd & is_diagonal
 
     def locate(self, leaves: Float[np.ndarray, "*sets n"]) -> Float[np.ndarray, "sets n"]:

@@ -1,68 +1,81 @@
-"""Maximum likelihood, from a design to an estimate. Call it with 64-bit floats enabled."""
+"""Maximum likelihood for sets of counts on one design. Call it with 64-bit floats enabled."""
 
-import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 import optax
 from jax.sharding import Mesh
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from jaxmix.estimate import readout
 from jaxmix.estimate.batch import Batch
-from jaxmix.estimate.grouped_search import search_grouped
-from jaxmix.estimate.identify import identify
-from jaxmix.estimate.integration import Integration
-from jaxmix.estimate.loop import Search, Status, minimize
-from jaxmix.estimate.objective import Chosen, IndependentObjective
-from jaxmix.estimate.prepare import prepare
-from jaxmix.estimate.readout import Coefficients, GroupEstimate
-from jaxmix.estimate.search import search
+from jaxmix.estimate.climbs import MarginalClimb, plain_climb
+from jaxmix.estimate.identify import Identified, identify, identify_design
+from jaxmix.estimate.integration import Integration, laplace_suffices
+from jaxmix.estimate.objectives.base import Chosen
+from jaxmix.estimate.prepare import Prepared, prepare
+from jaxmix.estimate.readout import Estimate, Reading
+from jaxmix.estimate.search.highest import highest
+from jaxmix.estimate.search.loop import Search
 from jaxmix.estimate.start import Starts, starting_points
 from jaxmix.estimate.warm_start import WarmStart
 from jaxmix.model.design import Design
 from jaxmix.model.families import Family
 from jaxmix.model.padding import Padding
-from jaxmix.model.regression import CountRegression
+
+type Counts = Float[np.ndarray, "sets rows"]  # NaN where missing
 
 
-class ByRow(NamedTuple):
-    """What each row does for the mean."""
+class Estimator(NamedTuple):
+    """The one driver. A single fit is a batch of one."""
 
-    informative: Bool[np.ndarray, " rows"]
-    separated: Bool[np.ndarray, " rows"]
-    information: Float[np.ndarray, " rows"] | None  # on its log mean, if there are groups
+    design: Design
+    identified: dict[str, Identified]
+    prepared: Prepared
+    integration: Integration
+    optimizer: optax.GradientTransformation | None = None
 
+    @classmethod
+    def for_any_counts(
+        cls, family: Family, design: Design, integration: Integration, padding: Padding
+    ) -> Self:
+        """The design's own are ignored."""
+        identified = identify_design(family, design)
+        return cls(design, identified, prepare(family, design, identified, padding), integration)
 
-class Estimate(NamedTuple):
-    model: CountRegression  # with NumPy leaves that are all finite
-    parts: dict[str, Coefficients]
-    groups: tuple[GroupEstimate, ...]
-    by_row: ByRow | None  # a file does not hold it
-    nodes: int | None  # along each axis, under quadrature
-    loglik: float
-    status: Status
-    steps: int
-    shortfall: float  # about how much the log-likelihood could still rise
+    def maximize(
+        self, batch: Batch, chosen: Chosen, warm_start: WarmStart | None = None, **rough: Any
+    ) -> Search:
+        """Each chosen set's highest maximum. Options of `plain_climb` make every climb such a one."""
+        starts = starting_points(batch, self.prepared.shares, chosen)
+        if warm_start:
+            starts = starts._replace(first=warm_start.params(self.prepared, batch.coordinates))
+        if rough or not self.design.terms:
+            climb = plain_climb(batch, optimizer=self.optimizer, **rough)
+            return highest(climb, batch.coordinates, starts, chosen)[0]
+        if self.integration is not Integration.AS_NEEDED:
+            return self._marginal(batch, starts, chosen, self.integration)[0]
+        found, has_rivals = self._marginal(batch, starts, chosen, Integration.LAPLACE)
+        # Laplace's method may also put two maxima in the wrong order.
+        if not (needy := chosen & (has_rivals | ~laplace_suffices(batch, found, chosen))).any():
+            return found
+        starts = starts._replace(
+            first=np.where(found.converged[:, None], found.best.params, starts.first)
+        )
+        return found.continued(needy, self._marginal(batch, starts, needy, self.integration)[0])
 
-    @property
-    def integration(self) -> Integration:
-        return Integration.QUADRATURE if self.nodes else Integration.LAPLACE
+    def read(self, batch: Batch, found: Search, counts: Counts) -> Reading:
+        return readout.read(
+            self.design, self.identified, batch.coordinates, found, ~np.isnan(counts)
+        )
 
-
-def maximize(
-    batch: Batch,
-    starts: Starts,
-    chosen: Chosen,
-    integration: Integration,
-    optimizer: optax.GradientTransformation | None = None,
-) -> Search:
-    """The highest maximum of each chosen set."""
-    if batch.design.groups:
-        return search_grouped(batch, starts, chosen, integration, optimizer)
-    climb = functools.partial(minimize, IndependentObjective(batch), optimizer=optimizer)
-    return search(climb, batch.coordinates, starts, chosen)
+    def _marginal(
+        self, batch: Batch, starts: Starts, chosen: Chosen, integration: Integration
+    ) -> tuple[Search, Chosen]:
+        nodes = int(self.integration is not Integration.LAPLACE)
+        climb = MarginalClimb(batch, nodes, integration, self.optimizer)
+        return highest(climb.run, batch.coordinates, starts, chosen)
 
 
 def estimate(
@@ -74,58 +87,14 @@ def estimate(
     mesh: Mesh | None = None,
     warm_start: WarmStart | None = None,
 ) -> Estimate:
-    """With a mesh, its devices divide the rows."""
-    identified, chosen = identify(family, design), np.ones(1, bool)
+    """For the design's own counts. With a mesh, its devices divide the rows."""
+    identified, counts = identify(family, design), design.count[None]
     with jax.set_mesh(mesh):
         prepared = prepare(family, design, identified, Padding.for_fit(design), mesh)
-        batch = prepared.batch(design.count[None])
-        starts = starting_points(batch, prepared.shares, chosen)
-        if warm_start:
-            starts = starts._replace(first=warm_start.params(prepared, batch.coordinates))
-        found = maximize(batch, starts, chosen, integration, optimizer)
-
-    leaves, slope, _ = _only(batch.coordinates.leaves(found.best.params))
-    found, coordinates, unit = _only(found), prepared.coordinates, _only(batch.coordinates.unit)
-    point, converged = found.best, bool(found.converged)
-    nodes, effects, information = found.integral or (0, (), None)
-    if information is not None:
-        information = information[: len(design.count)]
-    at_zero = point.at_zero & converged
-    places, errors = coordinates.places, readout.independent_errors(point, coordinates.is_held)
-    parts, coef = {}, {}
-    for part, known in identified.items():
-        own = places.coef[part][: known.basis.rank]
-        coef[part], parts[part] = readout.coefficients(
-            point,
-            (leaves[own], slope[own]),
-            errors,
-            own,
-            known,
-            design.predictors[part],
-            at_zero[own],
-            unit[own].sum(),
-            converged,
-        )
-    groups = tuple(
-        readout.group(point, errors, place, transform, standard[: grouping.shape[0]], at_zero)
-        for place, transform, standard, grouping in zip(
-            places.group_factors, prepared.group_transforms, effects, design.groups, strict=True
-        )
+        estimator = Estimator(design, identified, prepared, integration, optimizer)
+        batch = prepared.batch(counts)
+        found = estimator.maximize(batch, np.ones(1, bool), warm_start)
+    reading, found = jax.tree.map(
+        lambda x: np.asarray(x)[0], (estimator.read(batch, found, counts), found)
     )
-    model = CountRegression(family, coef, tuple(group.factor for group in groups))
-    loglik, shortfall = -float(point.value), float(point.decrement) / 2
-    return Estimate(
-        model,
-        parts,
-        groups,
-        ByRow(identified["mean"].informative, identified["mean"].separated, information),
-        int(nodes) if nodes > 1 else None,
-        loglik,
-        Status(int(found.status)),
-        int(found.steps),
-        shortfall,
-    )
-
-
-def _only(batched: Any) -> Any:
-    return jax.tree.map(lambda x: np.asarray(x)[0], batched)
+    return readout.in_full(reading, found, design, identified, prepared)

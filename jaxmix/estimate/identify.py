@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 from jaxtyping import Bool, Float
 
+from jaxmix.effects.terms.grouping import Grouping
 from jaxmix.estimate.basis import ALIAS_TOLERANCE, Basis, find_basis, triangular_factor
 from jaxmix.estimate.separation import find_separation
 from jaxmix.model.design import Design, Predictor
 from jaxmix.model.families import Family, Zeros
-from jaxmix.model.groups import GroupFactor, Grouping
 
 FAR = 40.0  # a predictor this far out stands for infinity: exp(-40) is below rounding error
 
@@ -28,9 +29,8 @@ class Identified(NamedTuple):
         if not self.separated.any():
             return coef
         columns, offset = predictor.columns[:, self.separated], predictor.offset[self.separated]
-        return coef + self.direction * np.max(
-            (FAR + coef @ columns + offset) / -(self.direction @ columns)
-        )
+        distances = (FAR + coef @ columns + offset) / -(self.direction @ columns)
+        return coef + self.direction * distances.max(axis=-1, keepdims=True)
 
 
 def identify(family: Family, design: Design) -> dict[str, Identified]:
@@ -38,7 +38,7 @@ def identify(family: Family, design: Design) -> dict[str, Identified]:
     counted = present & (design.count >= least)
     mean = _identify(design.predictors["mean"], design.weight * counted, design.count == least)
     if (mean.informative != present).any() and not all(
-        determines_covariance(g, design.weight * mean.informative) for g in design.groups
+        determines_covariance(g, design.weight * mean.informative) for g in design.terms
     ):
         raise ValueError(
             "A group's slope rests on rows that say nothing of the mean, such as those of a level whose "
@@ -79,25 +79,27 @@ def _identify(predictor: Predictor, weight: np.ndarray, is_least: np.ndarray) ->
     return Identified(present & ~separated, separated, basis, whole, direction)
 
 
+def whitening(term: Grouping, share: np.ndarray) -> Float[np.ndarray, "effects rank"]:
+    """To orthonormal columns. Effects are mixed only with those that they may correlate with."""
+    factors = (triangular_factor(term.columns[run], share) for run in term.covariance.runs)
+    return scipy.linalg.block_diag(*(find_basis(factor).transform for factor in factors))
+
+
 def determines_covariance(grouping: Grouping, weight: np.ndarray) -> bool:
     """Whether rows of these weights tell apart every variance and correlation of the grouping.
 
     A level shows its covariance Σ only as ZΣZᵀ, for its own columns Z.
     """
-    bases = [find_basis(triangular_factor(run, weight / weight.sum())) for run in grouping.runs]
-    if any(basis.aliased.any() for basis in bases):
+    transform = whitening(grouping, weight / weight.sum())
+    if transform.shape[1] < len(transform):
         return False
-    columns = np.vstack(
-        [basis.transform.T @ run for basis, run in zip(bases, grouping.runs, strict=True)]
-    )
+    columns = transform.T @ grouping.columns
     if len(columns) == 1:
         return True
     products = np.array(
         [[np.bincount(grouping.codes, a * b * (weight > 0)) for b in columns] for a in columns]
     )
-    i, j = np.nonzero(
-        GroupFactor.from_matrix(np.eye(len(columns)), grouping.blocks).placement.any(axis=2)
-    )
+    i, j = np.nonzero(grouping.covariance.is_free)
     pairs = (products[i][:, i] * products[j][:, j] + products[i][:, j] * products[j][:, i]).sum(
         axis=2
     )

@@ -8,16 +8,15 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int
 
-from jaxmix.estimate import readout
 from jaxmix.estimate.basis import ALIAS_TOLERANCE
-from jaxmix.estimate.batch import Batch
-from jaxmix.estimate.estimator import Estimate, estimate, maximize
-from jaxmix.estimate.identify import identify_design
+from jaxmix.estimate.climbs import plain_climb
+from jaxmix.estimate.estimator import Counts, Estimator, estimate
 from jaxmix.estimate.integration import Integration
-from jaxmix.estimate.loop import Search, Status, minimize
-from jaxmix.estimate.objective import Chosen, IndependentObjective, Params
-from jaxmix.estimate.point import Point
-from jaxmix.estimate.prepare import prepare
+from jaxmix.estimate.objectives.base import Chosen, Params
+from jaxmix.estimate.readout import Reading
+from jaxmix.estimate.results import Estimate
+from jaxmix.estimate.search.loop import Search, Status
+from jaxmix.estimate.search.point import Point
 from jaxmix.estimate.start import starting_points
 from jaxmix.estimate.warm_start import WarmStart
 from jaxmix.memory import free_bytes
@@ -27,7 +26,6 @@ from jaxmix.model.padding import Padding
 from jaxmix.numerics.chunks import chunk_size
 from jaxmix.threads import thread_count
 
-type Counts = Float[np.ndarray, "sets rows"]  # NaN where missing
 CHUNKS_PER_BATCH, MOST_SETS = 8, 2**14  # a batch's last few steps cost one chunk each
 MEMORY_SHARE = 0.25  # of what is free, for all the batches in hand
 BYTES_PER_NUMBER = 64  # room for eight copies of a batch
@@ -56,15 +54,13 @@ class ManyEstimator:
     def __init__(
         self, family: Family, design: Design, integration: Integration, mesh: Mesh | None
     ) -> None:
-        self.family = family
-        self.design = design
-        self.integration = integration
-        self.mesh = mesh
-        identified = identify_design(family, design)
-        self.basis = identified["mean"].basis
-        self._prepared = prepare(
-            family, design, identified, Padding()
-        )  # each set would pay for any
+        self.family, self.design, self.integration, self.mesh = family, design, integration, mesh
+        # There is no padding, since each set would pay for it.
+        self._estimator = Estimator.for_any_counts(family, design, integration, Padding())
+        self.basis, self._prepared = (
+            self._estimator.identified["mean"].basis,
+            self._estimator.prepared,
+        )
         self.orthonormal = self.basis.transform.T @ design.predictors["mean"].columns
 
     def __reduce__(self) -> tuple:
@@ -85,8 +81,8 @@ class ManyEstimator:
         has_counts = (counts > 0).any(axis=1)
         chosen = has_counts & self._suits_a_batch(counts)
         batch = self._prepared.batch(counts, self.mesh)
-        starts = starting_points(batch, self._prepared.shares, chosen)
-        found = self._read(batch, maximize(batch, starts, chosen, self.integration), counts)
+        search = self._estimator.maximize(batch, chosen)
+        found = self._tabulate(self._estimator.read(batch, search, counts), search, counts)
         for i in np.flatnonzero(has_counts & (found.status != Status.CONVERGED)):
             self._estimate_alone(counts[i], found, int(i))
         for column in found[:6]:
@@ -104,8 +100,10 @@ class ManyEstimator:
         with np.errstate(divide="ignore"):
             start = np.where(is_root, coordinates.locate(np.log(dispersion)[:, None]), start)
         held = dataclasses.replace(coordinates, is_held=coordinates.is_held | is_root)
-        objective = IndependentObjective(dataclasses.replace(batch, coordinates=held))
-        found = minimize(objective, start, chosen, good_enough=HELD_TOLERANCE)
+        climb = plain_climb(
+            dataclasses.replace(batch, coordinates=held), good_enough=HELD_TOLERANCE
+        )
+        found = climb(start, chosen, None)
         return found.best._replace(value=np.where(found.converged, found.best.value, np.nan))
 
     def carried_from(self, other: "ManyEstimator", params: Params) -> Params:
@@ -139,41 +137,29 @@ class ManyEstimator:
         An exact Hessian follows a coefficient toward infinity, but a differenced one cannot. And
         neither can tell that missing rows have left a column aliased.
         """
-        suits = np.array((counts > 0 if self.design.groups else ~np.isnan(counts)).all(axis=1))
+        suits = np.array((counts > 0 if self.design.terms else ~np.isnan(counts)).all(axis=1))
         rows = self.orthonormal * np.sqrt(self.design.weight / self.design.weight.sum())
         for i in np.flatnonzero(~suits & bool(len(rows))):
             kept = rows[:, counts[i] > 0]
             suits[i] = np.linalg.eigvalsh(kept @ kept.T)[0] > np.sqrt(ALIAS_TOLERANCE)
         return suits | (not len(rows))
 
-    def _read(self, batch: Batch, found: Search, counts: Counts) -> Estimates:
-        point, places, basis = found.best, self._prepared.coordinates.places, self.basis
-        own, is_root = places.coef["mean"][: basis.rank], self._prepared.coordinates.is_root
-        covariance = point.covariance[:, own[:, None], own]
-        se = np.sqrt(abs(np.sum(basis.transform @ covariance * basis.transform, axis=2)))
-        coef = np.where(basis.aliased, np.nan, point.params[:, own] @ basis.transform.T)
-        step = point.step[:, own] @ basis.transform.T * found.converged[:, None]
-        weight = np.where(np.isnan(counts), 0, self.design.weight)
-        drift = readout.find_drift(step, se, self.design.predictors["mean"].columns, weight > 0)
-        coef = drift.reported(coef)
-
-        at_zero, unit = point.at_zero, np.asarray(batch.coordinates.unit)
-        with np.errstate(all="ignore"):  # a search that failed may have ended anywhere
-            leaves = batch.coordinates.leaves(point.params)[0]
-        dispersion = np.exp(leaves[:, is_root]) * ~at_zero[:, is_root]
-        sd = (abs(point.params) * ~at_zero)[:, self._prepared.coordinates.is_sd]
-        nobs = weight.sum(axis=1)
+    def _tabulate(self, reading: Reading, found: Search, counts: Counts) -> Estimates:
+        mean, spread = reading.parts["mean"], reading.parts.get("dispersion")
+        weight, nothing = np.where(np.isnan(counts), 0, self.design.weight), np.zeros(len(counts))
+        with np.errstate(over="ignore"):
+            dispersion = np.exp(spread.estimate[:, 0]) if spread else nothing.copy()
         return Estimates(
-            coef,
-            np.where(np.isfinite(coef), se, np.nan),
-            dispersion.sum(axis=1),
-            np.sum(unit * point.variances, axis=1),
-            sd.sum(axis=1),
-            -point.value,
+            mean.estimate,
+            mean.se,
+            dispersion,
+            spread.root_variance if spread else nothing.copy(),
+            sum((own.sd[:, 0] for own in reading.covariances), nothing),
+            -found.best.value,
             found.status,
-            nobs,
-            np.nansum(counts * weight, axis=1) / np.maximum(nobs, 1),
-            *self._degrees_of_freedom((weight > 0) & ~drift.rows),
+            weight.sum(axis=1),
+            np.nansum(counts * weight, axis=1) / np.maximum(weight.sum(axis=1), 1),
+            *self._degrees_of_freedom(mean.settled),
         )
 
     def _estimate_alone(self, count: np.ndarray, found: Estimates, i: int) -> None:
@@ -190,7 +176,7 @@ class ManyEstimator:
         if spread := alone.parts.get("dispersion"):
             found.dispersion[i] = np.exp(spread.estimate[0])
             found.root_variance[i] = spread.root_variance
-        found.group_sd[i] = sum(abs(group.factor.entries[0]) for group in alone.groups)
+        found.group_sd[i] = sum(group.covariance.sd[0] for group in alone.groups)
 
     def _degrees_of_freedom(
         self, informative: Bool[np.ndarray, "*sets rows"]

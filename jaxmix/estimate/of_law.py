@@ -1,6 +1,6 @@
 """Maximum likelihood for the leaves of any law. Call it with 64-bit floats enabled."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,18 +10,15 @@ from jax.tree_util import Partial
 from jaxtyping import Bool, Float
 
 from jaxmix.estimate.coordinates import unravel
-from jaxmix.estimate.loop import Status, minimize
-from jaxmix.estimate.objective import Chosen, Params, Values
+from jaxmix.estimate.objectives.base import Chosen, Params, Values
 from jaxmix.estimate.readout import DRIFT_STEP
+from jaxmix.estimate.search.loop import Status, minimize
 from jaxmix.laws.base import CountLaw
 from jaxmix.likelihood.independent import Quadratic
 from jaxmix.programs.program import program
 from jaxmix.threads import block_size
 
-LEAST_COUNTS, MOST_PADDED = (
-    64,
-    4096,
-)  # distinct ones are padded to a few numbers, which share programs
+LEAST_COUNTS, MOST_PADDED = 64, 4096  # distinct ones are padded, and so share programs
 # If some combination of the estimates has a variance this many times that of the others, as their
 # correlations measure it, the maximum is a ridge.
 RIDGE = 1e6
@@ -45,7 +42,7 @@ class _Sample(NamedTuple):
 
 def estimate_law(start: CountLaw, counts: np.ndarray, weights: np.ndarray) -> LawEstimate:
     objective = _Objective(start, *_distinct(start, counts, weights))
-    found = minimize(objective, objective.start[None], np.ones(1, bool))
+    found, _ = minimize(objective, objective.start[None], np.ones(1, bool))
     best, is_held = jax.tree.map(lambda x: x[0], found.best), objective.batch.is_held
     status = Status(int(found.status[0]))
     is_drifting = (abs(best.step) > DRIFT_STEP / objective.unit) & (status is Status.CONVERGED)
@@ -94,13 +91,14 @@ class _Objective:
     def leaves(self, params: np.ndarray) -> np.ndarray:
         return np.where(self.batch.is_held, self._given, params * self.unit)
 
-    def expand(self, params: Params, chosen: Chosen, ceiling: Values) -> Quadratic:
+    def expand(self, params: Params, chosen: Chosen, ceiling: Values) -> tuple[Quadratic, Self]:
         value, gradient, hessian = jax.device_get(_expand(*self._data, self.leaves(params[0])))
         free = ~self.batch.is_held
         hessian = np.where(
             np.outer(free, free), hessian * np.outer(self.unit, self.unit), np.diag(~free)
         )
-        return Quadratic(value[None], np.where(free, gradient * self.unit, 0)[None], hessian[None])
+        gradient = np.where(free, gradient * self.unit, 0)
+        return Quadratic(value[None], gradient[None], hessian[None]), self
 
     def traceable(self) -> Partial:
         raise NotImplementedError("Newton's method has no use for it.")

@@ -2,24 +2,21 @@
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import scipy.linalg
 from jax import Array
 from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Float
 
 from jaxmix.devices import split_along
-from jaxmix.estimate.basis import find_basis, triangular_factor
 from jaxmix.estimate.batch import Batch
 from jaxmix.estimate.coordinates import Coordinates
-from jaxmix.estimate.identify import FAR, Identified
+from jaxmix.estimate.identify import FAR, Identified, whitening
 from jaxmix.model.design import Design, Predictor
 from jaxmix.model.families import Family
-from jaxmix.model.groups import GroupFactor, Grouping
-from jaxmix.model.padding import Padding, round_up
+from jaxmix.model.padding import Padding, round_up, with_idle_levels
 from jaxmix.model.regression import CountRegression
 from jaxmix.threads import by_rows
 
@@ -31,7 +28,7 @@ class Prepared(NamedTuple):
     design: Design  # on the device, with no counts
     coordinates: Coordinates  # with units for a typical count of 1
     shares: dict[str, Array]  # the weights under which each part's columns are orthonormal
-    group_transforms: list[np.ndarray]  # from each grouping's new effects to its own
+    transforms: list[np.ndarray]  # from each term's new effects to its own
     weight: Float[np.ndarray, " rows"]  # before padding
     row_mesh: Mesh | None
 
@@ -86,12 +83,13 @@ def prepare(
     shares = {part: pad(weight / weight.sum(), length) for part, weight in weights.items()}
 
     share = design.weight / design.weight.sum()
-    transforms = [_group_transform(grouping, share) for grouping in design.groups]
-    groups = tuple(
-        _pad_grouping(*pair, length, padding)
-        for pair in zip(design.groups, transforms, strict=True)
+    transforms = [whitening(term, share) for term in design.terms]
+    terms = tuple(
+        dataclasses.replace(term, columns=x.T @ term.columns).map_rows(lambda x: pad(x, length))
+        for term, x in zip(design.terms, transforms, strict=True)
     )
-    factors = tuple(GroupFactor.from_matrix(np.eye(g.shape[1]), g.blocks) for g in groups)
+    padded = Design(None, pad(design.weight, length), predictors, terms, design.solver)
+    factors = tuple(term.covariance for term in terms)
     entries = np.zeros(sum(len(factor.entries) for factor in factors))
     template = CountRegression(
         family, {part: np.zeros(len(x.columns)) for part, x in predictors.items()}, factors
@@ -103,28 +101,9 @@ def prepare(
     def sharding(x: np.ndarray) -> NamedSharding | None:
         return split_along(row_mesh, x.ndim - 1 if x.shape[-1] == length else None)
 
-    arrays = Design(None, pad(design.weight, length), predictors, groups), shares
+    arrays = with_idle_levels(padded, padding), shares
     without_counts, on_device = jax.device_put(arrays, row_mesh and jax.tree.map(sharding, arrays))
     return Prepared(without_counts, coordinates, on_device, transforms, design.weight, row_mesh)
-
-
-def _group_transform(grouping: Grouping, share: np.ndarray) -> np.ndarray:
-    """Effects may be mixed only with those that they are free to correlate with."""
-    return scipy.linalg.block_diag(
-        *(find_basis(triangular_factor(run, share)).transform for run in grouping.runs)
-    )
-
-
-def _pad_grouping(
-    grouping: Grouping, transform: np.ndarray, length: int, padding: Padding
-) -> Grouping:
-    multiple = padding.crossed_levels if grouping.is_crossed else padding.levels
-    levels = round_up(grouping.shape[0], multiple)
-    codes = np.pad(grouping.codes, (0, length - len(grouping.codes)))
-    parents = np.pad(grouping.parents, (0, levels - grouping.shape[0]))
-    return dataclasses.replace(
-        grouping, codes=codes, columns=pad(transform.T @ grouping.columns, length), parents=parents
-    )
 
 
 def _rotate(predictor: Predictor, known: Identified, length: int, padding: Padding) -> Predictor:
@@ -141,14 +120,14 @@ def _rotate(predictor: Predictor, known: Identified, length: int, padding: Paddi
 
 
 def pad(x: np.ndarray, length: int, fill: float = 0) -> np.ndarray:
-    padded = _aligned_zeros(*x.shape[:-1], length)
+    padded = _aligned_zeros(*x.shape[:-1], length, dtype=x.dtype)
     by_rows(lambda at: np.copyto(padded[..., at], x[..., at]), x.shape[-1])
     padded[..., x.shape[-1] :] = fill
     return padded
 
 
-def _aligned_zeros(*shape: int) -> np.ndarray:
+def _aligned_zeros(*shape: int, dtype: Any = float) -> np.ndarray:
     """On a CPU, JAX takes over an array that starts at a multiple of 64 bytes without a copy."""
-    buffer = np.zeros(math.prod(shape) + 8)
-    start = -buffer.ctypes.data % 64 // 8
+    buffer = np.zeros(math.prod(shape) + 64, dtype)
+    start = -buffer.ctypes.data % 64 // buffer.itemsize
     return buffer[start : start + math.prod(shape)].reshape(shape)

@@ -2,14 +2,19 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
-from jaxmix.estimate.basis import Basis
+from jaxmix.effects.covariances.base import Covariance
+from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.estimate.identify import Identified
-from jaxmix.estimate.point import Point
-from jaxmix.model.design import Predictor
-from jaxmix.model.groups import GroupFactor
+from jaxmix.estimate.prepare import Prepared
+from jaxmix.estimate.results import ByRow, Coefficients, Estimate, GroupEstimate
+from jaxmix.estimate.search.loop import Search, Status
+from jaxmix.estimate.search.point import Point
+from jaxmix.model.design import Design
+from jaxmix.model.regression import CountRegression
 
 LOG_OF_ZERO = -60.0  # the finite leaf that stands for a boundary at 0, in float32 too
 # With nothing left to gain, Newton's step to a maximum is tiny. Toward a supremum at infinity it is
@@ -17,113 +22,118 @@ LOG_OF_ZERO = -60.0  # the finite leaf that stands for a boundary at 0, in float
 DRIFT_STEP, DRIFT_ERROR = 0.05, 1e3
 
 
-class Coefficients(NamedTuple):
-    """What is known of one part's coefficients."""
-
-    estimate: Float[np.ndarray, " columns"]  # ±inf on a boundary, and NaN if the data cannot tell
-    covariance: Float[np.ndarray, "columns columns"]  # from the joint information
-    errors: Float[np.ndarray, "errors columns"]  # see `independent_errors`
-    basis: Basis  # of the rows that bear on them
-    root_variance: float  # for a shared part at 0, the variance of its square root
-
-
-class GroupEstimate(NamedTuple):
-    """What is known of one grouping's effects."""
-
-    factor: GroupFactor
-    standard_effects: Float[np.ndarray, "levels effects"]  # the factor turns these into the effects
-    is_singular: Bool[np.ndarray, " effects"]  # whether the earlier effects determine each
-    errors: Float[np.ndarray, "errors effects effects"]  # the factor's
+class PartReading(NamedTuple):
+    finite: Float[
+        np.ndarray, "*sets columns"
+    ]  # coefficients that stand for the estimate in a model
+    estimate: Float[np.ndarray, "*sets columns"]  # ±inf on a boundary, and NaN if nothing tells
+    se: Float[np.ndarray, "*sets columns"]
+    jacobian: Float[np.ndarray, "*sets columns rank"]  # in the coordinates
+    root_variance: Float[np.ndarray, "*sets"]  # of the square root of a shared part that is 0
+    settled: Bool[np.ndarray, "*sets rows"]  # those that inform it, and that no limit fits exactly
 
 
-class Drift(NamedTuple):
-    """What Newton's last step says of a supremum at infinity, for each set of counts or for one."""
+class Reading(NamedTuple):
+    """For each set of counts, or for one."""
 
-    rows: Bool[np.ndarray, "*sets rows"]  # those whose predictor is on its way there
-    direction: Float[np.ndarray, "*sets columns"]  # 0 for a coefficient that is not
-    unknown: Bool[np.ndarray, "*sets columns"]  # those that the other rows do not determine
-
-    def reported(self, finite: np.ndarray) -> np.ndarray:
-        at_rest = np.where(self.unknown, np.nan, finite)
-        return np.where(self.direction == 0, at_rest, np.copysign(np.inf, self.direction))
+    parts: dict[str, PartReading]
+    covariances: tuple[Covariance, ...]  # of the prepared design's effects, with exact zeros
 
 
-def find_drift(
-    step: Float[np.ndarray, "*sets columns"],
-    se: Float[np.ndarray, "*sets columns"],
-    columns: Float[np.ndarray, "columns rows"],
-    informative: Bool[np.ndarray, "*sets rows"],
-) -> Drift:
-    rows = (abs(step @ columns) > DRIFT_STEP) & informative
-    drifts = rows.any(axis=-1, keepdims=True)
-    reach = abs(columns).max(axis=1) * drifts if drifts.any() else 0
-    direction = np.where(abs(step) * reach > DRIFT_STEP / len(columns), step, 0)
-    return Drift(rows, direction, se * reach > DRIFT_ERROR)
+@np.errstate(all="ignore")  # a search that failed may have ended anywhere
+def read(
+    design: Design,
+    identified: dict[str, Identified],
+    coordinates: Coordinates,
+    found: Search,
+    is_present: Bool[np.ndarray, "sets rows"],
+) -> Reading:
+    point, converged, places = found.best, found.converged[:, None], coordinates.places
+    leaves, slopes, _ = coordinates.leaves(point.params)
+    at_zero, unit, parts = point.at_zero & converged, np.asarray(coordinates.unit), {}
+    for part, known in identified.items():
+        own, predictor = places.coef[part][: known.basis.rank], design.predictors[part]
+        jacobian = known.basis.transform * slopes[:, None, own]
+        se = np.sqrt(abs(np.vecdot(jacobian @ point.covariance[:, own[:, None], own], jacobian)))
+        step = np.matvec(jacobian, point.step[:, own]) * converged
+
+        informative = known.informative & is_present
+        drifting = (abs(step @ predictor.columns) > DRIFT_STEP) & informative
+        drifts = drifting.any(axis=1, keepdims=True)
+        reach = abs(predictor.columns).max(axis=1) * drifts if drifts.any() else 0
+        direction = np.where(abs(step) * reach > DRIFT_STEP / step.shape[1], step, known.direction)
+
+        vanishes = (at_zero & (unit > 0))[:, own].any(axis=1, keepdims=True)
+        finite = known.at_limit(leaves[:, own] @ known.basis.transform.T, predictor)
+        finite, direction = (
+            np.where(vanishes, LOG_OF_ZERO, finite),
+            np.where(vanishes, -1, direction),
+        )
+        at_rest = np.where(known.basis.aliased | (se * reach > DRIFT_ERROR), np.nan, finite)
+        estimate = np.where(direction == 0, at_rest, np.copysign(np.inf, direction))
+        parts[part] = PartReading(
+            finite,
+            estimate,
+            np.where(np.isfinite(estimate), se, np.nan),
+            np.where(vanishes[..., None], 0, jacobian),
+            np.where(vanishes[:, 0], np.sum((unit * point.variances)[:, own], axis=1), np.nan),
+            informative & ~drifting,
+        )
+    params = np.where(at_zero, 0, point.params)
+    return Reading(parts, jax.tree.map(lambda at: params[:, at], places.group_factors))
 
 
-def independent_errors(
-    point: Point, is_held: Bool[np.ndarray, " n"]
-) -> Float[np.ndarray, "errors n"]:
-    """Vectors whose sum, each times a standard normal of its own, has the estimate's covariance.
-
-    Carried through to every parameter, they keep the whole joint covariance.
-    """
-    scale = np.sqrt(np.diagonal(point.covariance))[~is_held]
-    block = np.nan_to_num(point.covariance[np.ix_(~is_held, ~is_held)] / np.outer(scale, scale))
-    variances, axes = np.linalg.eigh(block)
-    return (axes * np.sqrt(abs(variances))).T * scale @ np.eye(len(is_held))[~is_held]
-
-
-def coefficients(
-    point: Point,
-    leaves_with_slopes: tuple[np.ndarray, np.ndarray],
-    errors: Float[np.ndarray, "errors n"],
-    places: Int[np.ndarray, " rank"],
-    known: Identified,
-    predictor: Predictor,
-    at_zero: Bool[np.ndarray, " rank"],
-    unit: float,
-    converged: bool,
-) -> tuple[np.ndarray, Coefficients]:
-    """Finite coefficients for the model, and those to report. `unit` is 0 unless it is a root."""
-    leaves, slopes = leaves_with_slopes
-    jacobian = known.basis.transform * slopes
-    errors = errors[:, places] @ jacobian.T
-    covariance = errors.T @ errors
-    step = jacobian @ point.step[places] * converged
-    root_variance = np.nan
-    drift = find_drift(step, np.sqrt(np.diagonal(covariance)), predictor.columns, known.informative)
-    direction = np.where(drift.direction == 0, known.direction, drift.direction)
-    if unit and at_zero.all():
-        root_variance = unit * point.covariance[places[0], places[0]]
-        leaves, direction, errors = np.array([LOG_OF_ZERO]), np.array([-1.0]), 0 * errors
-    finite = known.at_limit(known.basis.transform @ leaves, predictor)
-    estimate = Drift(drift.rows, direction, drift.unknown | known.basis.aliased).reported(finite)
-    is_finite = np.isfinite(estimate)
-    return finite, Coefficients(
-        estimate,
-        np.where(is_finite[:, None] & is_finite, covariance, np.nan),
-        errors,
-        known.whole,
-        root_variance,
+def in_full(
+    reading: Reading,
+    found: Search,
+    design: Design,
+    identified: dict[str, Identified],
+    prepared: Prepared,
+) -> Estimate:
+    """One set's, with the joint errors of all its parameters, and its effects."""
+    point, places, parts = found.best, prepared.coordinates.places, {}
+    errors = _independent_errors(point, ~prepared.coordinates.is_held)
+    for part, own in reading.parts.items():
+        own_errors = errors[:, places.coef[part][: own.jacobian.shape[1]]] @ own.jacobian.T
+        basis = identified[part].whole
+        parts[part] = Coefficients(own.estimate, own_errors, basis, float(own.root_variance))
+    nodes, effects, information = found.integral or (0, (), {})
+    changes = jax.tree.map(lambda at: errors[:, at], places.group_factors)
+    own_effects = [x[: term.levels] for x, term in zip(effects, design.terms, strict=True)]
+    groups = tuple(map(_group, reading.covariances, changes, prepared.transforms, own_effects))
+    coef, mean = {part: own.finite for part, own in reading.parts.items()}, identified["mean"]
+    information = jax.tree.map(lambda x: x[: len(design.count)], information)
+    return Estimate(
+        CountRegression(places.family, coef, tuple(group.covariance for group in groups)),
+        parts,
+        groups,
+        ByRow(mean.informative, mean.separated, information),
+        int(nodes) if nodes > 1 else None,
+        -float(point.value),
+        Status(int(found.status)),
+        int(found.steps),
+        float(point.decrement) / 2,
     )
 
 
-def group(
-    point: Point,
-    errors: Float[np.ndarray, "errors n"],
-    places: GroupFactor,
-    transform: Float[np.ndarray, "effects effects"],
-    standard_effects: Float[np.ndarray, "levels effects"],
-    at_zero: Bool[np.ndarray, " n"],
+def _independent_errors(
+    point: Point, free: Bool[np.ndarray, " n"]
+) -> Float[np.ndarray, "errors n"]:
+    scale = np.sqrt(point.variances)[free]
+    block = np.nan_to_num(point.covariance[np.ix_(free, free)] / np.outer(scale, scale))
+    variances, axes = np.linalg.eigh(block)
+    return (axes * np.sqrt(abs(variances))).T * scale @ np.eye(len(free))[free]
+
+
+def _group(
+    covariance: Covariance, errors: Covariance, transform: np.ndarray, effects: np.ndarray
 ) -> GroupEstimate:
-    """`places` holds the factor's places in the vector, and `transform` undoes its change of basis."""
-    at, placement = places.entries, places.placement
-    matrix = placement @ np.where(at_zero, 0, point.params)[at]
-    # The change of basis spoils the triangle. Rotating the standard effects restores it.
-    rotation, triangle = np.linalg.qr((transform @ matrix).T)
+    """Undoing the change of basis spoils the triangle. Rotating the standard effects restores it."""
+    rotation, triangle = np.linalg.qr((transform @ covariance.matrix).T)
     signs = np.where(np.diagonal(triangle) < 0, -1, 1)
-    rotation = rotation * signs
-    factor = GroupFactor.from_matrix(triangle.T * signs + 0.0, places.blocks)
-    errors = transform @ np.einsum("ije,ke->kij", placement, errors[:, at]) @ rotation
-    return GroupEstimate(factor, standard_effects @ rotation, np.diagonal(matrix) == 0, errors)
+    return GroupEstimate(
+        covariance.with_matrix(triangle.T * signs + 0.0),
+        effects @ rotation * signs,
+        np.diagonal(covariance.matrix) == 0,
+        transform @ errors.matrix @ rotation * signs,
+    )

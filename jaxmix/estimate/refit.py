@@ -3,21 +3,15 @@
 import numpy as np
 from jaxtyping import Float
 
-from jaxmix.estimate.grouped_objective import GroupedObjective
-from jaxmix.estimate.identify import identify_design
-from jaxmix.estimate.loop import Search, minimize
-from jaxmix.estimate.objective import Chosen, IndependentObjective, Params
-from jaxmix.estimate.prepare import prepare
-from jaxmix.estimate.rival import Rival
-from jaxmix.estimate.search import search
-from jaxmix.estimate.start import starting_points
+from jaxmix.estimate.estimator import Counts, Estimator
+from jaxmix.estimate.integration import Integration
 from jaxmix.estimate.warm_start import WarmStart
 from jaxmix.model.design import Design
 from jaxmix.model.padding import Padding, grown, round_up
 from jaxmix.model.regression import CountRegression
 
 BATCH_ROWS = 2**17  # refitted at once
-MAX_STEPS = 60
+MAX_STEPS = 60  # the few sets that need more are better left to a fit of their own
 TOLERANCE = 1e-4  # on the decrement: the log-likelihood is then good to half of it
 LEAST_ROOT = 0.2  # far enough from a boundary for the first climb to leave it quickly
 
@@ -27,35 +21,17 @@ class Refitter:
 
     def __init__(self, model: CountRegression, design: Design, nodes: int | None) -> None:
         self._start, self._nodes = WarmStart(model, design, LEAST_ROOT), nodes or 0
-        identified = identify_design(model.family, design)
-        self._prepared = prepare(model.family, design, identified, Padding.for_refits(design))
-        self.batch_size = max(BATCH_ROWS // len(self._prepared.design.weight), 1)
+        self._estimator = Estimator.for_any_counts(
+            model.family, design, Integration.LAPLACE, Padding.for_refits(design)
+        )
+        self.batch_size = max(BATCH_ROWS // len(self._estimator.prepared.design.weight), 1)
 
-    def maxima(self, counts: Float[np.ndarray, "sets rows"]) -> Float[np.ndarray, " sets"]:
+    def maxima(self, counts: Counts) -> Float[np.ndarray, " sets"]:
         """Each set's log-likelihood, or NaN where the search did not settle."""
-        sets = len(counts)
         # Sets of zeros, which are not chosen, cost nothing, and give every batch the same program.
-        counts = grown(counts, round_up(sets, self.batch_size))
-        batch = self._prepared.batch(counts)
-        chosen = counts.max(axis=1) > self._start.model.family.zeros.truncates
-
-        def climb(params: Params, chosen: Chosen, *, rival: Rival | None) -> Search:
-            objective = (
-                GroupedObjective(batch, self._nodes)
-                if batch.design.groups
-                else IndependentObjective(batch)
-            )
-            return minimize(
-                objective,
-                params,
-                chosen,
-                None,
-                rival,
-                limit=MAX_STEPS,
-                good_enough=TOLERANCE,
-            )
-
-        starts = starting_points(batch, self._prepared.shares, chosen)
-        starts = starts._replace(first=self._start.params(self._prepared, batch.coordinates))
-        found = search(climb, batch.coordinates, starts, chosen)
-        return np.where(found.converged, -found.best.value, np.nan)[:sets]
+        padded = grown(counts, round_up(len(counts), self.batch_size))
+        chosen = padded.max(axis=1) > self._start.model.family.zeros.truncates
+        options: dict = {"nodes": self._nodes, "limit": MAX_STEPS, "good_enough": TOLERANCE}
+        batch = self._estimator.prepared.batch(padded)
+        found = self._estimator.maximize(batch, chosen, self._start, **options)
+        return np.where(found.converged, -found.best.value, np.nan)[: len(counts)]

@@ -11,7 +11,7 @@ from jax.tree_util import Partial
 from jaxtyping import Float
 
 from jaxmix.estimate.batch import Batch
-from jaxmix.estimate.objective import Chosen, Params
+from jaxmix.estimate.objectives.base import Chosen, Params
 from jaxmix.likelihood.independent import NUMBERS_PER_ROW
 from jaxmix.model.design import Predictor
 from jaxmix.model.families import Zeros
@@ -66,11 +66,9 @@ def starting_points(batch: Batch, shares: dict[str, Array], chosen: Chosen) -> S
                 if part == "mean"
                 else _at_level(levels[part], predictors[part], shares[part], unit[:, at])
             )
-        effects = sum(sum(factor.blocks) for factor in factors)
+        effects = sum(term.shape[1] for term in batch.design.terms)
         for factor, place in zip(factors, places.group_factors, strict=True):
-            params[:, place.entries] = np.sqrt(group_variance / effects) * np.asarray(
-                factor.entries
-            )
+            params[:, place.entries] = np.sqrt(group_variance / effects) * factor.is_sd
         return np.where(chosen[:, None], params, 0)
 
     dispersion = np.minimum(rough.dispersion, MOST_DISPERSION)

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxmix.effects.terms.grouping import Grouping, same_partition
 from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.estimate.identify import FAR
-from jaxmix.estimate.objective import Params
+from jaxmix.estimate.objectives.base import Params
 from jaxmix.estimate.prepare import Prepared
 from jaxmix.model.design import Design
-from jaxmix.model.groups import Grouping, same_partition
 from jaxmix.model.regression import CountRegression
 
 
@@ -23,15 +23,15 @@ class WarmStart(NamedTuple):
     def params(self, prepared: Prepared, coordinates: Coordinates) -> Params:
         leaves, places = np.full(len(coordinates.is_held), -FAR), coordinates.places
         rows = len(self.design.weight)
-        for part, (own_columns, own_offset) in self.design.predictors.items():
-            linear = np.nan_to_num(self.model.coef[part] @ own_columns + own_offset, neginf=0)
+        for part, linear in self.model.linear(self.design.predictors).items():
+            linear = np.nan_to_num(linear, neginf=0)
             columns, offset = (np.asarray(x)[..., :rows] for x in prepared.design.predictors[part])
             # The columns are orthonormal under the shares, so this is least squares.
             weighted = columns * np.asarray(prepared.shares[part])[:rows]
             leaves[places.coef[part]] = np.vecdot(weighted, linear - offset + np.zeros(rows))
-        for grouping, at in zip(prepared.design.groups, places.group_factors, strict=True):
+        for grouping, at in zip(prepared.design.terms, places.group_factors, strict=True):
             root = np.linalg.cholesky(self._covariance(grouping))
-            leaves[at.entries] = at.from_matrix(root, at.blocks).entries
+            leaves[at.entries] = at.with_matrix(root).entries
         params = coordinates.locate(leaves)
         return np.where(coordinates.is_root, np.maximum(params, self.least_root), params)
 
@@ -40,9 +40,9 @@ class WarmStart(NamedTuple):
         rows = len(self.design.weight)
         codes, columns = (np.asarray(x)[..., :rows] for x in (grouping.codes, grouping.columns))
         covariance = (self.least_root / 2) ** 2 * np.eye(len(columns))
-        for own, factor in zip(self.design.groups, self.model.group_factors, strict=True):
-            if same_partition(own.codes, codes):
-                loadings = own.columns.T @ (factor.placement @ factor.entries)
+        for own, factor in zip(self.design.terms, self.model.group_factors, strict=True):
+            if own.part == grouping.part and same_partition(own.codes, codes):
+                loadings = own.columns.T @ factor.matrix
                 root = np.linalg.lstsq(columns.T, loadings)[0]
                 covariance += root @ root.T
         return covariance

@@ -1,12 +1,18 @@
-"""Group terms to integer codes, in the order that the solver needs."""
+"""Group terms to integer codes."""
 
-import dataclasses
+import itertools
+import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
+from jaxmix.effects.covariances.base import Covariance
+from jaxmix.effects.covariances.unstructured import identity
+from jaxmix.effects.solvers.choice import Nesting
+from jaxmix.effects.terms.grouping import Grouping
 from jaxmix.estimate.identify import determines_covariance
 from jaxmix.formula.encoding import Encoder, learn
 from jaxmix.formula.language.terms import GroupTerm
@@ -15,7 +21,7 @@ from jaxmix.formula.tables.ambiguity import check_labels, undeclared_text
 from jaxmix.formula.tables.labels import DATES, MIXED, TEXT, kind_of, plain_numbers
 from jaxmix.formula.tables.table import Table
 from jaxmix.messages import quoted
-from jaxmix.model.groups import Grouping
+from jaxmix.model.design import Design
 
 # Crossed effects make a dense matrix, and another against the effects of the largest grouping.
 MAX_CROSSED_EFFECTS, MAX_COUPLING = 5000, 10**8
@@ -24,22 +30,37 @@ MAX_CROSSED_EFFECTS, MAX_COUPLING = 5000, 10**8
 class GroupEncoder(NamedTuple):
     """What the terms of one grouping factor learnt from the fitted rows."""
 
+    part: str
     by: tuple[str, ...]  # the columns whose values together name a level
     levels: pd.Index
     effects: tuple[Encoder, ...]
+    blocks: tuple[int, ...]  # the sizes of the runs of correlated effects
+
+    @property
+    def factor_name(self) -> str:
+        return ":".join(self.by)
 
     @property
     def name(self) -> str:
-        return ":".join(self.by)
+        return self.factor_name if self.part == "mean" else f"{self.part}:{self.factor_name}"
+
+    @property
+    def covariance(self) -> Covariance:
+        return identity(self.blocks)
 
     @property
     def effect_names(self) -> list[str]:
         return [name for encoder in self.effects for name in encoder.names]
 
-    def columns(self, table: Table) -> Float[np.ndarray, "effects rows"]:
-        return np.vstack([encoder.encode(table).columns for encoder in self.effects])
+    def encode(self, labels: Table, table: Table, *, all_new: bool) -> Grouping:
+        """`labels` is the table as it was given."""
+        columns = np.vstack([encoder.encode(table).columns for encoder in self.effects])
+        return self.term(columns, self._codes(labels, all_new))
 
-    def codes(self, table: Table, *, all_new: bool) -> Int[np.ndarray, " rows"]:
+    def term(self, columns: np.ndarray, codes: np.ndarray) -> Grouping:
+        return Grouping(self.part, columns, self.covariance, len(self.levels), codes)
+
+    def _codes(self, table: Table, all_new: bool) -> Int[np.ndarray, " rows"]:
         """Each row's level, or a negative number for each level that the fit has not seen."""
         if not len(table) or not table.columns.keys() >= set(self.by):
             return np.full(len(table), -1)
@@ -63,48 +84,44 @@ class GroupEncoder(NamedTuple):
 type Named = tuple[GroupEncoder, Grouping]
 
 
-def learn_groups(terms: tuple[GroupTerm, ...], table: Table, weight: np.ndarray) -> list[Named]:
-    """One grouping for all the terms that share their factor."""
-    by_factor: dict[frozenset[str], list[GroupTerm]] = {}
-    for term in terms:
-        by_factor.setdefault(frozenset(term.by), []).append(term)
-    return [_learn(shared, table, weight) for shared in by_factor.values()]
+def learn_groups(
+    terms: Mapping[str, Sequence[GroupTerm]], table: Table, weight: np.ndarray
+) -> list[Named]:
+    """One grouping for all of a part's terms that share their factor: the mean's first, by size."""
+    by_factor: dict[tuple[str, frozenset[str]], list[GroupTerm]] = {}
+    for part, own in terms.items():
+        for term in own:
+            by_factor.setdefault((part, frozenset(term.by)), []).append(term)
+    groups = [_learn(part, own, table, weight) for (part, _), own in by_factor.items()]
+    groups.sort(key=lambda pair: (pair[0].part != "mean", -math.prod(pair[1].shape)))
+    for pair in itertools.combinations(groups, 2):
+        _check_distinct(*pair)
+    return groups
 
 
-def arrange(groups: list[Named]) -> list[Named]:
-    """The largest grouping first, then those that it is nested in, then the rest."""
-    chain: list[Named] = []
-    crossed: list[Named] = []
-    for encoder, grouping in sorted(groups, key=lambda pair: -np.prod(pair[1].shape)):
-        _check_distinct(encoder, grouping, chain + crossed)
-        parents = _parents(chain[-1][1], grouping) if chain else None
-        if chain and parents is None:
-            crossed.append((encoder, dataclasses.replace(grouping, is_crossed=True)))
-            continue
-        if chain:
-            chain[-1] = chain[-1][0], dataclasses.replace(chain[-1][1], parents=parents)
-        chain.append((encoder, grouping))
-    _check_size(chain, crossed)
-    return chain + crossed
+def with_groups(design: Design, groups: Sequence[Named]) -> Design:
+    nesting = Nesting.of([grouping for _, grouping in groups])
+    crossed = [pair for i, pair in enumerate(groups) if i not in nesting.chain]
+    if crossed:
+        _check_size([groups[i] for i in nesting.chain], crossed)
+    return design.with_terms([grouping for _, grouping in groups], nesting)
 
 
-def _learn(terms: list[GroupTerm], table: Table, weight: np.ndarray) -> Named:
+def _learn(part: str, terms: list[GroupTerm], table: Table, weight: np.ndarray) -> Named:
     learnt = [learn(term.effects, table, weight, is_mean=True, most=MAX_EFFECTS) for term in terms]
     codes, levels = _factorize(table, terms[0].by)
     for name in terms[0].by:
         if undeclared_text(table, name):
             check_labels(name, levels.unique(name).tolist())
-    encoder = GroupEncoder(terms[0].by, levels, tuple(one for one, _ in learnt))
+    blocks = []
+    for term, (effects, _) in zip(terms, learnt, strict=True):
+        blocks += [len(effects.names)] if term.is_correlated else [1] * len(effects.names)
+    encoder = GroupEncoder(part, terms[0].by, levels, tuple(x for x, _ in learnt), tuple(blocks))
     if len(levels) < 2:
         raise ValueError(
             f"`{encoder.name}` has only one level, so there is no variance between groups to fit."
         )
-    columns, blocks = np.vstack([predictor.columns for _, predictor in learnt]), []
-    for term, (effects, _) in zip(terms, learnt, strict=True):
-        blocks += [len(effects.names)] if term.is_correlated else [1] * len(effects.names)
-    grouping = Grouping(
-        codes.astype(np.int32), columns, np.zeros(len(levels), np.int32), tuple(blocks), False
-    )
+    grouping = encoder.term(np.vstack([x.columns for _, x in learnt]), codes.astype(np.int32))
     if not determines_covariance(grouping, weight):
         raise ValueError(
             f"The data cannot tell apart the effects {quoted(encoder.effect_names)} "
@@ -139,25 +156,19 @@ def _plain_index(labels: pd.Index, name: str) -> pd.Index:
     return (pd.to_datetime(labels) if kind_of(labels) == DATES else labels).rename(name)
 
 
-def _parents(inner: Grouping, outer: Grouping) -> np.ndarray | None:
-    """Each inner level's outer level, if it has only one."""
-    parents = np.zeros_like(inner.parents)
-    parents[inner.codes] = outer.codes
-    return parents if (parents[inner.codes] == outer.codes).all() else None
-
-
-def _check_distinct(encoder: GroupEncoder, grouping: Grouping, others: list[Named]) -> None:
-    for other, its_grouping in others:
-        shared = set(encoder.effect_names) & set(other.effect_names)
-        if (
-            shared
-            and len(other.levels) == len(encoder.levels)
-            and _parents(its_grouping, grouping) is not None
-        ):
-            raise ValueError(
-                f"`{other.name}` and `{encoder.name}` divide the rows in the same way, so their "
-                "variances cannot be told apart. Keep one."
-            )
+def _check_distinct(first: Named, second: Named) -> None:
+    (one, grouping), (other, its_grouping) = first, second
+    if one.name == other.name:
+        raise ValueError(f"Two groupings would be named `{one.name}`. Rename a column.")
+    if (
+        (one.part, grouping.levels) == (other.part, its_grouping.levels)
+        and set(one.effect_names) & set(other.effect_names)
+        and grouping.parents_in(its_grouping) is not None
+    ):
+        raise ValueError(
+            f"`{one.name}` and `{other.name}` divide the rows in the same way, so their "
+            "variances cannot be told apart. Keep one."
+        )
 
 
 def _check_size(chain: list[Named], crossed: list[Named]) -> None:

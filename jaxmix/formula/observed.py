@@ -1,26 +1,19 @@
 """Counts with their design, from rows other than the fitted ones."""
 
-from typing import Any, NamedTuple
+import dataclasses
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Int
 
 from jaxmix.formula import rows
-from jaxmix.formula.grouping import arrange
+from jaxmix.formula.grouping import with_groups
 from jaxmix.formula.language.evaluation import evaluate
 from jaxmix.formula.specification import NewRows, Specification
 from jaxmix.formula.tables.frames import each_column, read_table
 from jaxmix.formula.tables.labels import TEXT, Labels, kind_of
 from jaxmix.formula.tables.table import Table
 from jaxmix.model.design import Design
-from jaxmix.model.groups import Grouping
-
-
-class Observed(NamedTuple):
-    design: Design  # whose groups are these rows' own levels
-    order: list[int]  # the place of each of its groupings among the fit's
-    positions: Int[np.ndarray, " rows"]  # of its rows in the data
 
 
 def read_counts(specification: Specification, data: Any) -> np.ndarray:
@@ -50,22 +43,13 @@ def read_rows(specification: Specification, data: Any) -> tuple[Design, NewRows,
     return Design(count, weight, new.predictors), new, positions
 
 
-def observe(specification: Specification, data: Any) -> Observed:
-    return with_own_groups(specification, *read_rows(specification, data))
-
-
-def with_own_groups(
-    specification: Specification, design: Design, new: NewRows, positions: np.ndarray
-) -> Observed:
+def with_own_groups(specification: Specification, design: Design, new: NewRows) -> Design:
+    """Its groupings have these rows' own levels."""
     groups = []
-    for encoder, (codes, columns) in zip(specification.groups, new.groups, strict=True):
-        levels, codes = np.unique(codes, return_inverse=True)
-        grouping = Grouping(codes, columns, np.zeros(len(levels), int), (), False)
-        groups.append((encoder._replace(levels=pd.Index(levels)), grouping))
-    arranged = arrange(groups) if groups else []
-    fitted = [group.name for group in specification.groups]
-    order = [fitted.index(encoder.name) for encoder, _ in arranged]
-    return Observed(design._replace(groups=tuple(x for _, x in arranged)), order, positions)
+    for encoder, term in zip(specification.groups, new.terms, strict=True):
+        levels, codes = np.unique(term.codes, return_inverse=True)
+        groups.append((encoder, dataclasses.replace(term, levels=len(levels), codes=codes)))
+    return with_groups(design, groups)
 
 
 def label_codes(

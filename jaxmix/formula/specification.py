@@ -1,14 +1,16 @@
 """A whole model's formulas, read against the data."""
 
+import dataclasses
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
 
+from jaxmix.effects.terms.grouping import Grouping
 from jaxmix.formula import rows
 from jaxmix.formula.encoding import Encoder, learn
-from jaxmix.formula.grouping import GroupEncoder, Named, arrange, learn_groups
+from jaxmix.formula.grouping import GroupEncoder, Named, learn_groups, with_groups
 from jaxmix.formula.language import evaluation
 from jaxmix.formula.language.scope import caller_scope
 from jaxmix.formula.language.terms import CONSTANT, Parser, Terms
@@ -30,17 +32,23 @@ class NewRows(NamedTuple):
     """Rows to predict for."""
 
     predictors: Predictors
-    groups: list[
-        tuple[np.ndarray, np.ndarray]
-    ]  # each grouping's codes, below 0 if new, and columns
+    terms: list[Grouping]  # in which the code of a level that the fit has not seen is below 0
     complete: Bool[np.ndarray, " given"]  # which of the given rows these are
 
     @classmethod
     def of(cls, design: Design, meaning: str) -> Self:
-        groups = [(-1 - g.codes if meaning == "new" else g.codes, g.columns) for g in design.groups]
-        return cls(
-            design.predictors, [] if meaning == "zero" else groups, np.ones(len(design.count), bool)
-        )
+        terms = [] if meaning == "zero" else list(design.terms)
+        if meaning == "new":
+            terms = [dataclasses.replace(term, codes=-1 - term.codes) for term in terms]
+        return cls(design.predictors, terms, np.ones(len(design.count), bool))
+
+    @property
+    def seen(self) -> list[Grouping]:
+        """The terms, with no effect in the rows of new levels."""
+        return [
+            dataclasses.replace(x, codes=np.maximum(x.codes, 0), columns=x.columns * (x.codes >= 0))
+            for x in self.terms
+        ]
 
 
 class Source(NamedTuple):
@@ -73,6 +81,10 @@ class Specification(NamedTuple):
     def names(self, part: str) -> list[str]:
         return self.encoders[part].names
 
+    def is_shared(self, part: str) -> bool:
+        """Whether one value of this part serves all the rows."""
+        return self.encoders[part].is_shared and all(group.part != part for group in self.groups)
+
     def read(self, data: Any, names: list[str]) -> Table:
         """These columns, with the gaps that the formulas see to."""
         return read_table(data, names).keeping_gaps(
@@ -94,7 +106,7 @@ class Specification(NamedTuple):
         table = given.with_types(self.types)
         predictors = {part: encoder.encode(table) for part, encoder in self.encoders.items()}
         groups = [
-            (group.codes(given, all_new=meaning == "new"), group.columns(table))
+            group.encode(given, table, all_new=meaning == "new")
             for group in (() if meaning == "zero" else self.groups)
         ]
         return NewRows(predictors, groups, np.ones(len(table), bool))
@@ -118,7 +130,7 @@ def specify(
         *(x for one in sides.values() for x in one.expressions),
     ]
     columns = [name for expression in expressions for name in expression.columns(in_fit=True)]
-    others = weights + [x for term in sides["mean"].groups for x in term.by]
+    others = weights + [x for side in sides.values() for term in side.groups for x in term.by]
     filled = set(columns).difference(
         others, *(set(x.columns(in_fit=True)) - x.filled_columns() for x in expressions)
     )
@@ -136,7 +148,7 @@ def specify(
         encoders[part], predictors[part] = learn(side, table, weight, is_mean=part == "mean")
         for offset in encoders[part].offsets:
             check_logged(offset, table, predictors[part].columns, count)
-    groups = learn_groups(sides["mean"].groups, table, weight)
+    groups = learn_groups({part: side.groups for part, side in sides.items()}, table, weight)
     row_effect = _find_row_effect(groups, family, predictors["mean"], weight)
     if row_effect:
         family, groups = FAMILIES["pln"], [pair for pair in groups if pair[0].name != row_effect]
@@ -145,7 +157,6 @@ def specify(
             CONSTANT, table, weight, is_mean=False
         )
 
-    group_encoders, groupings = zip(*arrange(groups), strict=True) if groups else ((), ())
     weight = rows.without_unexposed(weight, count, predictors["mean"], table)
     types = {name: ColumnType.of(table.columns[name], name in filled) for name in columns}
     left_out = int(np.sum(~given.is_complete))
@@ -155,14 +166,14 @@ def specify(
         freq_weights,
         family,
         encoders,
-        group_encoders,
+        tuple(encoder for encoder, _ in groups),
         types,
         left_out,
         row_effect,
     )
     labels = {name: table.columns[name] for name in encoders["mean"].label_columns}
     source = Source(snapshot(data), positions, table.index, labels)
-    return specification, Design(count, weight, predictors, groupings), source
+    return specification, with_groups(Design(count, weight, predictors), groups), source
 
 
 def _parse(
@@ -210,7 +221,8 @@ def _find_row_effect(
 ) -> str | None:
     """The grouping, if any, whose one intercept for each row turns this Poisson into the PLN."""
     for encoder, _ in groups:
-        if len(encoder.levels) < weight.sum() or "Intercept" not in encoder.effect_names:
+        has_intercept = encoder.part == "mean" and "Intercept" in encoder.effect_names
+        if len(encoder.levels) < weight.sum() or not has_intercept:
             continue
         if family.has_dispersion:
             warn(

@@ -1,18 +1,17 @@
-"""The rows' likelihood given the group effects, which are scaled to be independent and N(0, 1)."""
+"""The rows' likelihood given the standard effects."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.ops import segment_sum
 from jaxtyping import Float
 
-from jaxmix.likelihood.elimination import Effects, Groups, Loadings, to_rows
+from jaxmix.effects.solvers.base import Solver
+from jaxmix.effects.terms.base import Effects, Information, Loadings, find_loadings, with_effects
 from jaxmix.model.design import Design, Linear
-from jaxmix.model.families import Family
-from jaxmix.model.groups import GroupFactor
 from jaxmix.model.regression import CountRegression
 from jaxmix.numerics.autodiff import diagonal_jacobian, stored
 from jaxmix.numerics.chunks import map_in_chunks
@@ -21,73 +20,76 @@ from jaxmix.numerics.chunks import map_in_chunks
 class Inputs(NamedTuple):
     """All that depends on the parameters."""
 
-    linear: Linear  # without the group effects
+    linear: Linear  # without the effects
     loadings: Loadings
 
 
 class Rows(eqx.Module):
     """All that does not."""
 
-    family: Family = eqx.field(static=True)
+    family: Any = eqx.field(static=True)  # its `law` takes the linear predictors
     count: Float[Array, " rows"]
     weight: Float[Array, " rows"]
-    groups: Groups
+    terms: tuple[Any, ...]
+    solver: Solver
+
+    @property
+    def parts(self) -> list[str]:
+        """Those in which derivatives are taken: the mean, and any other that has effects."""
+        return sorted({"mean", *(term.part for term in self.terms)})
 
     def linear_at(self, inputs: Inputs, effects: Effects) -> Linear:
-        return inputs.linear | {
-            "mean": inputs.linear["mean"] + to_rows(self.groups, inputs.loadings, effects)
-        }
+        return with_effects(inputs.linear, self.terms, inputs.loadings, effects)
 
-    def log_joint(self, log_probs: Array, effects: Array) -> Float[Array, " levels"]:
-        """For a single grouping: the density of each level's counts and effects, less a constant."""
-        of_rows = segment_sum(log_probs, self.groups[0].codes, len(effects))
-        return of_rows - 0.5 * (effects**2).sum(axis=1)
+    def factorize(self, loadings: Loadings, information: Information) -> Any:
+        return self.solver.factorize(self.solver.assemble(self.terms, loadings, information))
 
-    def derivatives(self, linear: Linear, order: int) -> list[Array]:
-        """Each row's weighted log-probability, then its derivatives in the log mean."""
+    def derivatives(self, linear: Linear, order: int) -> list[Any]:
+        """Each row's weighted log-probability, then its derivatives, keyed by a part for each order."""
+        return self._expand(lambda log_prob: log_prob, linear, order)
 
-        def chunk(count: Array, weight: Array, linear: Linear) -> list[Array]:
-            def log_prob(log_mean: Array) -> Array:
-                return self.family.law(linear | {"mean": log_mean}).log_prob(count)
+    def slopes(self, linear: Linear, order: int) -> list[Any]:
+        """The same for a pair: that log-probability, and its slope in every part of the model."""
+        # The slopes are innermost, where a kernel's own rule gives them most cheaply.
+        return self._expand(lambda f: lambda x: diagonal_jacobian(f, x), linear, order)
 
-            return [stored(weight * x) for x in _derivatives(log_prob, linear["mean"], order)]
-
-        return map_in_chunks(chunk, self.count, self.weight, linear)
-
-    def slopes(self, linear: Linear, order: int) -> tuple[Array, list[Linear]]:
-        """Each row's weighted log-probability; its slope in each part, and their derivatives."""
-
-        def chunk(count: Array, weight: Array, linear: Linear) -> tuple[Array, list[Linear]]:
-            def first(log_mean: Array) -> tuple[Array, Linear]:
-                return diagonal_jacobian(
-                    lambda x: self.family.law(x).log_prob(count), linear | {"mean": log_mean}
-                )
-
-            # The slopes are innermost, where a kernel's own rule gives them most cheaply.
-            values, slopes = zip(*_derivatives(first, linear["mean"], order), strict=True)
-            return jax.tree.map(lambda x: stored(weight * x), (values[0], list(slopes)))
+    def _expand(self, wrap: Callable[..., Any], linear: Linear, order: int) -> list[Any]:
+        def chunk(count: Array, weight: Array, linear: Linear) -> list[Any]:
+            function = wrap(lambda linear: self.family.law(linear).log_prob(count))
+            found = _derivatives(function, linear, self.parts, order)
+            return jax.tree.map(lambda x: stored(weight * x), found)
 
         return map_in_chunks(chunk, self.count, self.weight, linear)
 
 
 def split(model: CountRegression, design: Design) -> tuple[Rows, Inputs]:
-    rows = Rows(model.family, design.count, design.weight, design.groups)
-    loadings = find_loadings(design.groups, model.group_factors)
-    return rows, Inputs(model.linear(design.predictors), loadings)
+    rows = Rows(model.family, design.count, design.weight, design.terms, design.solver)
+    loadings = find_loadings(design.terms, model.group_factors)
+    return rows, Inputs(finite(model.linear(design.predictors)), loadings)
 
 
-def find_loadings(groups: Groups, factors: tuple[GroupFactor, ...]) -> Loadings:
-    loadings: tuple = tuple(
-        [sum(z * x for z, x in zip(g.columns, column, strict=True)) for column in factor.matrix.T]
-        for g, factor in zip(groups, factors, strict=True)
-    )
-    return loadings
+def finite(linear: Linear) -> Linear:
+    """A row with no exposure has no weight, but its log-probability must still be finite."""
+    return {part: jnp.where(x == -jnp.inf, 0, x) for part, x in linear.items()}
 
 
-def _derivatives(function: Any, x: Array, order: int) -> list[Any]:
+def convex(information: Information) -> Information:
+    """A stand-in that curves no row upward, as zero inflation or a dispersion can."""
+    return {
+        p: {q: jnp.maximum(x, 0) if p == q else jnp.zeros_like(x) for q, x in own.items()}
+        for p, own in information.items()
+    }
+
+
+def _derivatives(function: Any, linear: Linear, parts: list[str], order: int) -> list[Any]:
     if order == 0:
-        return [function(x)]
-    lower, slopes = jax.jvp(
-        lambda x: _derivatives(function, x, order - 1), (x,), (jnp.ones_like(x),)
-    )
-    return [*lower, slopes[-1]]
+        return [function(linear)]
+
+    def along(part: str) -> tuple[list, list]:
+        def lower(x: Array) -> list[Any]:
+            return _derivatives(function, linear | {part: x}, parts, order - 1)
+
+        return jax.jvp(lower, (linear[part],), (jnp.ones_like(linear[part]),))
+
+    found = {part: along(part) for part in parts}
+    return [*found["mean"][0], {part: slopes[-1] for part, (_, slopes) in found.items()}]

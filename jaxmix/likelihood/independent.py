@@ -1,4 +1,4 @@
-"""The likelihood of rows that share no effect: a sum, with nothing to integrate."""
+"""The exact derivatives of the likelihood of rows that share no effect."""
 
 import math
 from typing import NamedTuple
@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxmix.model.arrays import Numbers
+from jaxmix.likelihood.conditional import finite
 from jaxmix.model.design import Design, Linear
 from jaxmix.model.regression import CountRegression
+from jaxmix.numerics.arrays import Numbers
 from jaxmix.numerics.autodiff import diagonal_jacobian, stored
 from jaxmix.numerics.chunks import chunk_size
 from jaxmix.numerics.sharding import is_split
@@ -30,17 +31,10 @@ class Quadratic(NamedTuple):
 
 
 @program
-def log_likelihood(model: CountRegression, design: Design) -> Float[Array, ""]:
-    law = model.family.law(model.linear(design.predictors))
-    return jnp.sum(design.weight * law.log_prob(design.count))
-
-
-@program
 def row_slopes(model: CountRegression, design: Design) -> Linear:
     """The slope of each row's log-probability in each linear predictor."""
-    return diagonal_jacobian(
-        lambda x: model.family.law(x).log_prob(design.count), model.linear(design.predictors)
-    )[1]
+    linear = finite(model.linear(design.predictors))
+    return diagonal_jacobian(lambda x: model.family.law(x).log_prob(design.count), linear)[1]
 
 
 def expand(model: CountRegression, design: Design) -> Quadratic:
@@ -67,7 +61,7 @@ def _expand_chunk(model: CountRegression, design: Design) -> Quadratic:
     def first(linear: Linear) -> tuple[Array, Linear]:
         return diagonal_jacobian(lambda x: model.family.law(x).log_prob(design.count), linear)
 
-    (value, slopes), second = diagonal_jacobian(first, model.linear(design.predictors))
+    (value, slopes), second = diagonal_jacobian(first, finite(model.linear(design.predictors)))
     columns = {part: design.predictors[part].columns for part in sorted(design.predictors)}
 
     def cross(a: str, values: Array, right: Array) -> Array:

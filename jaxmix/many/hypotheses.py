@@ -9,9 +9,9 @@ from jaxtyping import Bool, Float
 from scipy.special import chdtrc, fdtrc
 from scipy.stats import false_discovery_control
 
-from jaxmix.estimate.loop import Status
 from jaxmix.estimate.many import Counts, Estimates, ManyEstimator
-from jaxmix.estimate.search import CLEARLY
+from jaxmix.estimate.search.highest import CLEARLY
+from jaxmix.estimate.search.loop import Status
 from jaxmix.estimate.warm_start import WarmStart
 from jaxmix.many.adjusted import needs_adjusting
 from jaxmix.many.fitted import FittedMany
@@ -42,7 +42,7 @@ def run_test(fitted: FittedMany, hypothesis: Hypothesis, moderated: Moderated | 
     larger, found = hypothesis.larger, fitted.estimates
     if larger is not fitted.estimator:
         found = fitted.map_again(larger.estimate)
-    if larger.design.groups:
+    if larger.design.terms:
         return _with_groups(fitted, hypothesis, found)
     dispersion, df = moderated or (found.dispersion, None)
     gain = fitted.map_again(lambda counts, own: _gain_at(hypothesis, counts, own), dispersion)
@@ -74,7 +74,7 @@ def _with_groups(fitted: FittedMany, hypothesis: Hypothesis, found: Estimates) -
             smaller, design = null.alone(counts[i])
             again, _ = larger.alone(counts[i], WarmStart(smaller.model, design))
             loglik[i] = again.loglik if again.status is Status.CONVERGED else np.nan
-            coef[i], sd[i] = again.parts["mean"].estimate, again.groups[0].factor.entries[0]
+            coef[i], sd[i] = again.parts["mean"].estimate, again.groups[0].covariance.sd[0]
         return loglik - of_null, coef[:, tested], sd == 0, was_below
 
     gain, coef, is_pooled, was_below = fitted.map_again(
@@ -93,7 +93,7 @@ def _grouped_tail(
     """
     larger, null, tested = hypothesis
     exposed = larger.design.weight > 0
-    codes = np.unique(larger.design.groups[0].codes[exposed], return_inverse=True)[1]
+    codes = np.unique(larger.design.terms[0].codes[exposed], return_inverse=True)[1]
     sizes = np.bincount(codes)
 
     def within(columns: np.ndarray) -> np.ndarray:

@@ -1,17 +1,15 @@
 """The data of a regression, as arrays. Rows are always the last axis."""
 
-import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
-from jaxmix.model.arrays import Numbers
-from jaxmix.model.groups import Grouping
+from jaxmix.effects.solvers.choice import Nesting
+from jaxmix.numerics.arrays import Numbers
 
 MAX_OBSERVATIONS = 10**7
 
@@ -26,9 +24,9 @@ class Predictor(NamedTuple):
     def is_shared(self) -> bool:
         return self.columns.shape == (1, 1)
 
-    def __call__(self, coef: Float[Numbers, " columns"]) -> Float[Array, " #rows"]:
-        # GPUs would otherwise multiply float32 with 10 bits.
-        return jnp.matmul(coef, self.columns, precision="highest") + self.offset
+    def __call__(self, coef: Float[Numbers, " columns"]) -> Float[Numbers, " #rows"]:
+        with jax.default_matmul_precision("highest"):  # or GPUs multiply float32 with 10 bits
+            return coef @ self.columns + self.offset
 
 
 # Keyed by the part of the model: "mean", and "dispersion" and "zero" where it has them.
@@ -42,7 +40,12 @@ class Design(NamedTuple):
     count: Float[Numbers, " rows"]
     weight: Float[Numbers, " rows"]
     predictors: Predictors
-    groups: tuple[Grouping, ...] = ()
+    terms: tuple[Any, ...] = ()  # of random effects
+    solver: Any = None  # for those, if there are any
+
+    def with_terms(self, terms: Sequence[Any], nesting: Nesting | None = None) -> "Design":
+        solver = (nesting or Nesting.of(terms)).solver([term.shape for term in terms])
+        return self._replace(terms=tuple(terms), solver=solver if terms else None)
 
     def copies(self) -> Int[np.ndarray, " observations"]:
         """Each row's position, as many times as it stands."""
@@ -61,14 +64,14 @@ class Design(NamedTuple):
     def repeated(self) -> "Design":
         """The design that its weights stand for."""
         at = self.copies()
-        groups = tuple(
-            dataclasses.replace(g, codes=g.codes[at], columns=g.columns[:, at]) for g in self.groups
-        )
-        return self.map_rows(lambda x: x[..., at])._replace(weight=np.ones(len(at)), groups=groups)
+        return self.map_rows(lambda x: x[..., at])._replace(weight=np.ones(len(at)))
 
     def map_rows(self, function: Callable[[Any], Any]) -> "Design":
-        """Apply `function` to every array that has an entry for each row, and drop the groups."""
-        rows = len(self.count)
-        return jax.tree.map(
-            lambda x: function(x) if x.shape[-1] == rows else x, self._replace(groups=())
-        )
+        """Apply `function` to every array that has an entry for each row."""
+        predictors = {
+            part: own if own.is_shared else jax.tree.map(function, own)
+            for part, own in self.predictors.items()
+        }
+        terms = tuple(term.map_rows(function) for term in self.terms)
+        count, weight = jax.tree.map(function, (self.count, self.weight))
+        return self._replace(count=count, weight=weight, predictors=predictors, terms=terms)

@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from jaxmix.model.design import Design, Predictor
-from jaxmix.model.groups import Grouping
+from jaxmix.effects.solvers.choice import Nesting
+from jaxmix.effects.solvers.nested import Nested
+from jaxmix.model.design import Design
 from jaxmix.model.regression import CountRegression
 
 # Every small design has one of two lengths, and most have one width.
@@ -29,7 +30,7 @@ class Padding(NamedTuple):
     @classmethod
     def for_fit(cls, design: Design) -> Self:
         rows = len(design.count)
-        multiple = SMALL_ROWS if rows <= SMALL_ROWS or design.groups else LARGE_ROWS
+        multiple = SMALL_ROWS if rows <= SMALL_ROWS or design.terms else LARGE_ROWS
         multiple = TINY_ROWS if rows <= TINY_ROWS else multiple
         return cls(
             multiple, COLUMN_MULTIPLE, LEVEL_MULTIPLE, CROSSED_MULTIPLE, padded_width(0, rows)
@@ -59,6 +60,20 @@ def grown(x: np.ndarray, *sizes: int, fill: float = 0) -> np.ndarray:
     return np.pad(x, extra + [(0, 0)] * (x.ndim - len(extra)), constant_values=fill)
 
 
+def with_idle_levels(design: Design, padding: Padding) -> Design:
+    """The same design, with levels that no row has after each grouping's own."""
+    if design.solver is None:
+        return design
+    nesting = Nesting.from_solver(design.solver)
+    multiples = (
+        padding.levels if i in nesting.chain else padding.crossed_levels
+        for i in range(len(design.terms))
+    )
+    pairs = zip(design.terms, multiples, strict=True)
+    terms = [dataclasses.replace(term, levels=round_up(term.levels, n)) for term, n in pairs]
+    return design.with_terms(terms, nesting)
+
+
 def with_padding(model: CountRegression, design: Design) -> tuple[CountRegression, Design]:
     """The same model of the same rows, with idle rows, columns and levels after them.
 
@@ -66,34 +81,22 @@ def with_padding(model: CountRegression, design: Design) -> tuple[CountRegressio
     """
     if len(design.count) > SMALL_ROWS:
         return model, design
-    rows = Padding.for_fit(design).rows
-
-    def predictor(own: Predictor) -> Predictor:
-        if own.is_shared:
-            return own
-        columns = grown(own.columns, padded_width(len(own.columns), rows), rows)
-        return Predictor(columns, grown(own.offset, rows))
-
-    def grouping(own: Grouping) -> Grouping:
-        levels, effects = own.shape
-        return dataclasses.replace(
-            own,
-            codes=grown(own.codes, rows),
-            columns=grown(own.columns, effects, rows),
-            # More crossed levels would change the layout of the matrix that they share.
-            parents=grown(own.parents, round_up(levels, 1 if is_crossed else LEVEL_MULTIPLE)),
-        )
-
-    is_crossed = any(own.is_crossed for own in design.groups)
-    predictors = {part: predictor(own) for part, own in design.predictors.items()}
-    coef = {part: grown(x, len(predictors[part].columns)) for part, x in model.coef.items()}
-    # Padding has no weight, and the one count that every law allows.
-    count, weight = grown(design.count, rows, fill=1), grown(design.weight, rows)
-    padded = Design(count, weight, predictors, tuple(map(grouping, design.groups)))
-    return dataclasses.replace(model, coef=coef), padded
+    own_rows, rows = len(design.count), Padding.for_fit(design).rows
+    design = design.map_rows(lambda x: grown(x, *x.shape[:-1], rows))
+    design.count[own_rows:] = 1  # the one count that every law allows
+    predictors = {
+        part: own._replace(columns=grown(own.columns, padded_width(len(own.columns), rows)))
+        for part, own in design.predictors.items()
+        if not own.is_shared
+    }
+    design = design._replace(predictors=design.predictors | predictors)
+    coef = {part: grown(x, len(design.predictors[part].columns)) for part, x in model.coef.items()}
+    # More levels would change the layout of the matrix that crossed terms share.
+    padding = Padding(levels=LEVEL_MULTIPLE if isinstance(design.solver, Nested) else 1)
+    return dataclasses.replace(model, coef=coef), with_idle_levels(design, padding)
 
 
 def own_levels(by_level: tuple, design: Design) -> tuple[np.ndarray, ...]:
-    """An array for each grouping, on the host and without the levels that padding added."""
-    pairs = zip(by_level, design.groups, strict=True)
-    return tuple(np.asarray(x)[: grouping.shape[0]] for x, grouping in pairs)
+    """An array for each term, on the host and without the levels that padding added."""
+    pairs = zip(by_level, design.terms, strict=True)
+    return tuple(np.asarray(x)[: term.levels] for x, term in pairs)

@@ -1,14 +1,15 @@
 """The parameters of a count regression."""
 
+from collections.abc import Sequence
+
 import equinox as eqx
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Float
 
-from jaxmix.model.arrays import Numbers
+from jaxmix.effects.covariances.base import Covariance
+from jaxmix.effects.terms.base import ByPart, Effects, Term, find_loadings, with_effects
 from jaxmix.model.design import Predictors
 from jaxmix.model.families import Family
-from jaxmix.model.groups import GroupFactor
+from jaxmix.numerics.arrays import Numbers
 
 
 class CountRegression(eqx.Module):
@@ -16,10 +17,12 @@ class CountRegression(eqx.Module):
 
     family: Family = eqx.field(static=True)
     coef: dict[str, Float[Numbers, " columns"]]
-    group_factors: tuple[GroupFactor, ...] = ()  # in the order of the design's groups
+    group_factors: tuple[Covariance, ...] = ()  # in the order of the design's terms
 
-    def linear(self, predictors: Predictors) -> dict[str, Float[Array, " #rows"]]:
-        """Each part's linear predictor, without group effects, for a likelihood to use."""
-        # A row with no exposure has no weight, but its log-probability must still be finite.
-        linear = {part: predictor(self.coef[part]) for part, predictor in predictors.items()}
-        return {part: jnp.where(x == -jnp.inf, 0, x) for part, x in linear.items()}
+    def linear(
+        self, predictors: Predictors, terms: Sequence[Term] = (), effects: Effects = ()
+    ) -> ByPart:
+        """Each part's linear predictor, in NumPy or JAX as the arrays are; with any terms' effects."""
+        fixed = {part: predictor(self.coef[part]) for part, predictor in predictors.items()}
+        loadings = find_loadings(terms, self.group_factors if terms else ())
+        return with_effects(fixed, terms, loadings, effects)

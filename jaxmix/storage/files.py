@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from jaxmix.analysis.fitted import Fitted
-from jaxmix.storage import archive, version1
+from jaxmix.storage import archive, version1, version2
 from jaxmix.storage.formulas import UnknownCode
 from jaxmix.storage.records import from_record, to_record
+from jaxmix.storage.schema import FORMAT, VERSION
 
-FORMAT, VERSION = "jaxmix fit", 2
+UPGRADES = version1.upgrade, version2.upgrade  # each to the next version
 
 
 def save(fitted: Fitted, path: Path) -> None:
@@ -27,7 +28,9 @@ def load(path: Path) -> Fitted:
         if record["format"] != FORMAT:
             raise ValueError(f"its format is {record['format']!r}")
         if (version := record["version"]) <= VERSION:
-            return from_record(version1.upgrade(record) if version == 1 else record)
+            for upgrade in UPGRADES[version - 1 :]:
+                record = upgrade(record)
+            return from_record(record)
     except UnknownCode as error:
         raise ValueError(f"`{path}` is refused: {error}.") from None
     except Exception as error:  # damage can surface as almost any error, in any of the layers

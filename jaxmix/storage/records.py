@@ -1,93 +1,108 @@
-"""A fit as the record that a file holds, and back. A change to any field needs a new format version."""
+"""A fit as the record that a file holds, and back. `schema.py` lists the record's fields."""
+
+from typing import Any
 
 import pandas as pd
 
 from jaxmix.analysis.digest import Digest
+from jaxmix.analysis.effect_errors import EffectErrors
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.estimate.basis import Basis
-from jaxmix.estimate.estimator import Estimate
-from jaxmix.estimate.loop import Status
-from jaxmix.estimate.readout import Coefficients, GroupEstimate
+from jaxmix.estimate.results import Coefficients, Estimate, GroupEstimate
+from jaxmix.estimate.search.loop import Status
 from jaxmix.formula.grouping import GroupEncoder
 from jaxmix.formula.specification import Specification
 from jaxmix.formula.tables.columns import ColumnType
 from jaxmix.model.families import FAMILIES, Family, Zeros, find_family
-from jaxmix.model.groups import GroupFactor
 from jaxmix.model.regression import CountRegression
+from jaxmix.storage import schema
 from jaxmix.storage.formulas import Record, of_encoder, of_expression, to_encoder, to_expression
 
 
 def to_record(fitted: Fitted) -> Record:
-    specification, estimate = fitted.specification, fitted.estimate
-    assert specification.response is not None
+    errors = fitted.digest.effect_errors
     return {
-        "specification": specification._asdict()
-        | {
-            "response": of_expression(specification.response),
-            "family": _of_family(specification.family),
-            "types": {name: list(x) for name, x in specification.types.items()},
-            "encoders": {part: of_encoder(x) for part, x in specification.encoders.items()},
-            "groups": [
-                {"by": g.by, "levels": g.levels.tolist(), "effects": [*map(of_encoder, g.effects)]}
-                for g in specification.groups
-            ],
-        },
-        "estimate": estimate._asdict()
-        | {
-            "model": estimate.model.coef,
-            "parts": {
-                part: x._asdict() | {"basis": x.basis._asdict()}
-                for part, x in estimate.parts.items()
-            },
-            "groups": [
-                g._asdict() | {"factor": [g.factor.entries, g.factor.blocks]}
-                for g in estimate.groups
-            ],
-            "by_row": None,
-            "status": estimate.status.name,
-        },
-        "digest": {name: getattr(fitted.digest, name) for name in Digest._fields},
+        "specification": _of_specification(fitted.specification),
+        "estimate": _of_estimate(fitted.estimate),
+        "digest": _of(
+            fitted.digest, schema.DIGEST, effect_errors=errors and _of(errors, schema.EFFECT_ERRORS)
+        ),
     }
 
 
 def from_record(record: Record) -> Fitted:
     """Raises `UnknownCode` unless every expression is known. None is evaluated."""
-    specification, stored = _to_specification(record["specification"]), record["estimate"]
-    groups = tuple(
-        GroupEstimate(**g | {"factor": GroupFactor(*g["factor"])}) for g in stored["groups"]
+    specification, errors = (
+        _to_specification(record["specification"]),
+        record["digest"]["effect_errors"],
     )
-    rebuilt = {
-        "model": CountRegression(
-            specification.family, stored["model"], tuple(group.factor for group in groups)
-        ),
-        "parts": {
-            part: Coefficients(**x | {"basis": Basis(**x["basis"])})
-            for part, x in stored["parts"].items()
-        },
-        "groups": groups,
-        "status": Status[stored["status"]],
-    }
-    return Fitted(specification, Estimate(**stored | rebuilt), Digest(**record["digest"]), None)
+    digest = Digest(**record["digest"] | {"effect_errors": errors and EffectErrors(**errors)})
+    return Fitted(specification, _to_estimate(record["estimate"], specification), digest, None)
+
+
+def _of(value: Any, fields: tuple[str, ...], **converted: Any) -> Record:
+    """Each field is the attribute of its name, unless it is given."""
+    return {name: converted[name] if name in converted else getattr(value, name) for name in fields}
+
+
+def _of_specification(specification: Specification) -> Record:
+    assert specification.response is not None
+    groups = [
+        _of(x, schema.GROUPING, levels=x.levels.tolist(), effects=[*map(of_encoder, x.effects)])
+        for x in specification.groups
+    ]
+    return _of(
+        specification,
+        schema.SPECIFICATION,
+        response=of_expression(specification.response),
+        family=_of_family(specification.family),
+        types={name: list(x) for name, x in specification.types.items()},
+        encoders={part: of_encoder(x) for part, x in specification.encoders.items()},
+        groups=groups,
+    )
 
 
 def _to_specification(stored: Record) -> Specification:
+    def grouping(x: Record) -> GroupEncoder:
+        levels, effects = pd.Index(x["levels"]).set_names(x["by"]), map(to_encoder, x["effects"])
+        return GroupEncoder(**x)._replace(levels=levels, effects=tuple(effects))
+
     family, zeros = stored["family"]
-    groups = tuple(
-        GroupEncoder(
-            g["by"],
-            pd.Index(g["levels"]).set_names(g["by"]),
-            tuple(to_encoder(x) for x in g["effects"]),
-        )
-        for g in stored["groups"]
-    )
     rebuilt: Record = {
         "response": to_expression(stored["response"]),
         "family": find_family(family, Zeros[zeros]),
         "encoders": {part: to_encoder(x) for part, x in stored["encoders"].items()},
-        "groups": groups,
+        "groups": tuple(map(grouping, stored["groups"])),
         "types": {name: ColumnType(*x) for name, x in stored["types"].items()},
     }
     return Specification(**stored | rebuilt)
+
+
+def _of_estimate(estimate: Estimate) -> Record:
+    parts = estimate.parts.items()
+    return _of(
+        estimate,
+        schema.ESTIMATE,
+        model=estimate.model.coef,
+        parts={part: _of(x, schema.PART, basis=_of(x.basis, schema.BASIS)) for part, x in parts},
+        groups=[_of(x, schema.GROUP, covariance=x.covariance.matrix) for x in estimate.groups],
+        status=estimate.status.name,
+    )
+
+
+def _to_estimate(stored: Record, specification: Specification) -> Estimate:
+    groups = tuple(
+        GroupEstimate(**x | {"covariance": encoder.covariance.with_matrix(x["covariance"])})
+        for x, encoder in zip(stored["groups"], specification.groups, strict=True)
+    )
+    covariances, parts = tuple(group.covariance for group in groups), stored["parts"].items()
+    rebuilt: Record = {
+        "model": CountRegression(specification.family, stored["model"], covariances),
+        "parts": {part: Coefficients(**x | {"basis": Basis(**x["basis"])}) for part, x in parts},
+        "groups": groups,
+        "status": Status[stored["status"]],
+    }
+    return Estimate(**stored | rebuilt, by_row=None)
 
 
 def _of_family(family: Family) -> list[str]:

@@ -101,7 +101,12 @@ def test_drawn_effects_have_the_exact_law_given_a_single_zero(x64):
         method="laplace",
     )._fitted
     model, keys = fitted.estimate.model, jax.random.split(jax.random.key(0), 4)
-    shifts = np.concatenate([draw_effects(key, model, fitted.design)[1][y == 0] for key in keys])
+    shifts = np.concatenate(
+        [
+            model.group_factors[0].sd * draw_effects(key, model, fitted.design)[0][y == 0, 0]
+            for key in keys
+        ]
+    )
     grid = np.linspace(-60, 30, 9001)
     density = scipy.stats.norm.pdf(grid, 0, model.group_factors[0].sd[0]) * np.exp(
         -np.exp(model.coef["mean"] + grid)

@@ -123,7 +123,7 @@ def test_nesting_is_found_from_the_data():
         for terms in ("(1|location/brood)", "(1|location) + (1|brood)")
     )
     assert found.loglik == pytest.approx(spelt.loglik, abs=1e-8)
-    assert not any(grouping.is_crossed for grouping in found._fitted.design.groups)
+    assert found._fitted.design.solver.chain == (0, 1)
     assert list(spelt.group_effects["location:brood"].index.names) == ["location", "brood"]
     # A new brood at a known location keeps the location's effect.
     chick = ticks[:1].assign(brood="new")

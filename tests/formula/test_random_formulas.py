@@ -117,7 +117,7 @@ def random_formulas(rng):
 
 def as_matrix(rows):
     parts = [x for predictor in rows.predictors.values() for x in predictor]
-    return np.vstack([*parts, *(x for group in rows.groups for x in group)])
+    return np.vstack([*parts, *(x for term in rows.terms for x in (term.codes, term.columns))])
 
 
 def through_a_file(specification, path):

@@ -227,7 +227,7 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(path, monkeypatch):
 
 
 def test_a_newer_file_says_so(path):
-    rewrite(path, '"version": 2', '"version": 99')
+    rewrite(path, '"version": 3', '"version": 99')
     with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
         jm.load(path)
 

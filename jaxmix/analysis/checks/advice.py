@@ -26,7 +26,7 @@ def _about_the_level(is_high: dict[str, bool]) -> Iterator[str]:
 
 
 def _about_groups(is_high: dict[str, bool], specification: Specification) -> Iterator[str]:
-    modelled = [group.name for group in specification.groups]
+    modelled = [group.name for group in specification.groups if group.part == "mean"]
     for name in (
         check.removeprefix(GROUP_CHECK) for check in is_high if check.startswith(GROUP_CHECK)
     ):

@@ -4,7 +4,6 @@ Redrawing the effects for each simulation would hide a wrong law among them. Kee
 would raise false alarms in small groups. One draw from their law given the data does neither.
 """
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,9 +13,9 @@ from jaxtyping import PRNGKeyArray
 from jaxmix.analysis.checks.replicates import Cases
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.prediction import expected_counts, is_determined
-from jaxmix.formula.observed import label_codes, observe, other_labels
+from jaxmix.effects.terms.grouping import same_partition
+from jaxmix.formula.observed import label_codes, other_labels, read_rows, with_own_groups
 from jaxmix.likelihood.effect_draws import draw_effects
-from jaxmix.model.groups import same_partition
 from jaxmix.model.padding import grown, own_levels, padded_width, with_padding
 
 
@@ -36,29 +35,23 @@ def gather(
         raise TypeError("`by` must be the name of a column, or a list of names.")
     if data is None:
         data, positions = fitted.source.data, fitted.source.positions
-        design, order = fitted.design, list(range(len(specification.groups)))
+        design = fitted.design
     else:
-        design, order, positions = observe(specification, data)
-    linear = {
-        part: model.coef[part] @ columns + offset
-        for part, (columns, offset) in design.predictors.items()
-    }
+        design, new, positions = read_rows(specification, data)
+        design = with_own_groups(specification, design, new)
+    linear = model.linear(design.predictors)
     if unknown := np.sum(~is_determined(fitted, design.predictors, linear) & (design.weight > 0)):
         raise ValueError(
             f"The fit cannot predict {unknown} of these rows, which depend on an aliased coefficient. "
             "Leave them out."
         )
-    effects = {}
-    if design.groups:
-        own = dataclasses.replace(model, group_factors=tuple(model.group_factors[i] for i in order))
-        drawn, shifts = draw_effects(key, *with_padding(own, design))
-        drawn = own_levels(drawn, design)
-        effects = {specification.groups[i].name: x[:, 0] for i, x in zip(order, drawn, strict=True)}
-        linear["mean"] += np.asarray(shifts)[: len(design.count)]
-
-    codes = {
-        specification.groups[i].name: g.codes for i, g in zip(order, design.groups, strict=True)
-    }
+    drawn = (
+        own_levels(draw_effects(key, *with_padding(model, design)), design) if design.terms else ()
+    )
+    linear = model.linear(design.predictors, design.terms, drawn)
+    groups = list(zip(specification.groups, design.terms, drawn, strict=True))
+    effects = {encoder.name: x[:, 0] for encoder, _, x in groups}
+    codes = {encoder.factor_name: term.codes for encoder, term, _ in groups}
     names = [name for name in [*asked, *other_labels(specification, data)] if name not in codes]
     copies = design.copies()
     for name, own_codes in label_codes(data, names, positions).items():

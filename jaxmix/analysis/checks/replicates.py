@@ -17,9 +17,9 @@ from scipy.sparse import csr_array
 from scipy.special import ndtri
 
 from jaxmix.analysis.simulation import check_drawn
-from jaxmix.model.arrays import Numbers
 from jaxmix.model.design import Linear
 from jaxmix.model.families import Family, Zeros
+from jaxmix.numerics.arrays import Numbers
 from jaxmix.numerics.autodiff import diagonal_jacobian, stored
 from jaxmix.programs.program import program
 from jaxmix.threads import in_threads

@@ -8,8 +8,8 @@ import numpy as np
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.prediction import predict
 from jaxmix.analysis.simulation import draw_counts
-from jaxmix.estimate.loop import Status
 from jaxmix.estimate.refit import Refitter
+from jaxmix.estimate.search.loop import Status
 from jaxmix.progress import progress
 
 

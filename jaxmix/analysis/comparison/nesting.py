@@ -3,10 +3,10 @@
 import numpy as np
 
 from jaxmix.analysis.fitted import Fitted
+from jaxmix.effects.terms.grouping import Grouping, same_partition
 from jaxmix.estimate.basis import find_basis, triangular_factor
 from jaxmix.model.design import Predictor
 from jaxmix.model.families import Zeros
-from jaxmix.model.groups import Grouping, same_partition
 
 
 def variances_at_zero(small: Fitted, large: Fitted) -> int | None:
@@ -33,11 +33,10 @@ def variances_at_zero(small: Fitted, large: Fitted) -> int | None:
             # Its slopes would mean nothing in the small model, and the χ² law then fails.
             return None
     if not all(
-        any(_extends(wide, narrow) for wide in large.design.groups)
-        for narrow in small.design.groups
+        any(_extends(wide, narrow) for wide in large.design.terms) for narrow in small.design.terms
     ):
         return None
-    effects = [sum(grouping.shape[1] for grouping in fit.design.groups) for fit in (small, large)]
+    effects = [sum(grouping.shape[1] for grouping in fit.design.terms) for fit in (small, large)]
     return at_zero + effects[1] - effects[0]
 
 
@@ -54,9 +53,13 @@ def _spans(columns: np.ndarray, others: list[np.ndarray], weight: np.ndarray) ->
 
 def _extends(wide: Grouping, narrow: Grouping) -> bool:
     """Whether the levels match, and each run of correlated effects lies within one of `wide`'s."""
-    if not same_partition(wide.codes, narrow.codes):
+    if wide.part != narrow.part or not same_partition(wide.codes, narrow.codes):
         return False
     ones = np.ones(len(wide.codes))
     return all(
-        any(_spans(outer, list(inner), ones) for outer in wide.runs) for inner in narrow.runs
+        any(
+            _spans(wide.columns[outer], list(narrow.columns[inner]), ones)
+            for outer in wide.covariance.runs
+        )
+        for inner in narrow.covariance.runs
     )

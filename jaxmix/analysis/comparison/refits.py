@@ -7,24 +7,24 @@ from jaxmix.analysis.comparison.nesting import variances_at_zero
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.estimate.estimator import estimate
 from jaxmix.estimate.integration import ROOT_ERROR, Integration
-from jaxmix.estimate.search import CLEARLY
+from jaxmix.estimate.search.highest import CLEARLY
 from jaxmix.estimate.warm_start import WarmStart
-from jaxmix.likelihood.quadrature import can_integrate
+from jaxmix.likelihood.integrators.quadrature import ladder
 
 type Fits = dict[str, Fitted]
 
 
 def under_one_method(fits: Fits) -> tuple[Fits, str | None, list[str]]:
     """The fits, the method's name, and those that had to be refitted."""
-    grouped = {name: fit for name, fit in fits.items() if fit.design.groups}
+    grouped = {name: fit for name, fit in fits.items() if fit.design.terms}
     by_quadrature = any(fit.estimate.nodes for fit in grouped.values()) and all(
-        can_integrate(fit.design.groups) for fit in grouped.values()
+        ladder(fit.design.solver) for fit in grouped.values()
     )
-    integration = Integration.QUADRATURE if by_quadrature else Integration.LAPLACE
+    integration = Integration.ACCURATE if by_quadrature else Integration.LAPLACE
     refitted = {
         name: _refit(fit, integration)
         for name, fit in grouped.items()
-        if fit.estimate.integration is not integration
+        if fit.integration is not integration
     }
     method = "adaptive quadrature" if by_quadrature else "Laplace's method"
     return fits | refitted, method if grouped else None, list(refitted)
@@ -41,7 +41,7 @@ def above_those_nested(fits: Fits) -> tuple[Fits, list[str]]:
         if outer.estimate.loglik >= least or variances_at_zero(inner, outer) is None:
             continue
         start = WarmStart(inner.estimate.model, inner.design)
-        fits[large] = again = _refit(outer, outer.estimate.integration, start)
+        fits[large] = again = _refit(outer, outer.integration, start)
         fault = (
             f"`{large}` contains `{small}`, yet its log-likelihood was lower "
             f"({outer.estimate.loglik:.3f} against {inner.estimate.loglik:.3f}), so it was not at its "

@@ -1,12 +1,13 @@
 """The best maximum so far, and when a further climb is not worth finishing."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
-from jaxmix.estimate.objective import Chosen, Values
-from jaxmix.estimate.point import Point
+from jaxmix.estimate.objectives.base import Chosen, Values
+from jaxmix.estimate.search.loop import Search
+from jaxmix.estimate.search.point import Point
 
 # A climb is returning if it has a decrement below the first of these, and its next step ends within
 # the second of the rival: in each coordinate's standard error, or in its unit if that is less.
@@ -16,8 +17,21 @@ NEARLY_THERE, SAME_PLACE = 2.0, 0.1
 class Rival(NamedTuple):
     point: Point
     is_even: Bool[np.ndarray, " n"]  # the coordinates whose sign is of no account
-    is_probe: Chosen | bool  # the climb starts so near its own maximum that one look may settle it
-    error: Values | float = 0  # of the climb's values, if it takes a rougher integral
+    heights: Float[np.ndarray, "climbs sets"]  # each earlier climb's `height`
+    error: Values | float = 0  # of those heights
+    is_probe: Chosen | bool = (
+        False  # the climb starts so near its maximum that one look may settle it
+    )
+
+    @classmethod
+    def first(cls, found: Search, is_even: np.ndarray) -> Self:
+        return cls(found.best, is_even, np.empty((0, len(found.status)))).knowing(found)
+
+    def knowing(self, other: Search) -> Self:
+        if other.height is None:
+            return self
+        error = np.fmax(self.error, abs(other.best.value - other.height))
+        return self._replace(heights=np.vstack([self.heights, other.height]), error=error)
 
     def outdoes(self, other: Point) -> Chosen:
         """Whether the climb that is at `other` is bound for a lower maximum, or for this one."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxmix.estimate.objective import Params
+from jaxmix.estimate.objectives.base import Params
 
 type Hessians = Float[np.ndarray, "sets n n"]
 DIFFERENCE = 1e-6  # the step over which the exact gradient is differenced
@@ -20,7 +20,7 @@ def differenced(
     gradient: Params,
     wanted: Bool[np.ndarray, " n"],
     known: Hessians,
-    is_noisy: bool,
+    most_information: float,
 ) -> Hessians:
     """`known`, with the rows and columns of the wanted coordinates filled in."""
 
@@ -28,6 +28,7 @@ def differenced(
         moved = [gradient_at(params + step) for step in size * np.eye(len(wanted))[wanted]]
         return (np.stack(moved, axis=1) - gradient[:, None]) / size
 
+    is_noisy = most_information > NOISY_INFORMATION
     sizes = (CENTRAL_DIFFERENCE, -CENTRAL_DIFFERENCE) if is_noisy else (DIFFERENCE,)
     rows = np.mean([slopes(size) for size in sizes], axis=0)
     rows[..., wanted] = (rows[..., wanted] + rows[..., wanted].mT) / 2

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Bool
 
 from jaxmix.estimate.coordinates import Coordinates
-from jaxmix.estimate.objective import Chosen, Params
-from jaxmix.estimate.point import Point
+from jaxmix.estimate.objectives.base import Chosen, Params
+from jaxmix.estimate.search.point import Point
 from jaxmix.estimate.start import Starts
 from jaxmix.model.families import Zeros
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +12,11 @@ from jax import Array
 from jax.sharding import Mesh
 from jax.tree_util import Partial
 
-from jaxmix.estimate.newton import NEWTON, invert
-from jaxmix.estimate.objective import Chosen, Objective, Params
-from jaxmix.estimate.point import Point
+from jaxmix.estimate.objectives.base import Chosen, Objective, Params
+from jaxmix.estimate.search.newton import NEWTON, invert
+from jaxmix.estimate.search.point import Point
 from jaxmix.likelihood.independent import Quadratic
-from jaxmix.model.arrays import Numbers
+from jaxmix.numerics.arrays import Numbers
 from jaxmix.numerics.subsets import map_chosen
 from jaxmix.optimizers import strongly_typed
 from jaxmix.programs.program import program
@@ -24,43 +24,45 @@ from jaxmix.programs.program import program
 MATRICES_PER_STEP = 32  # about how many of the Hessian's size a step holds
 
 
-class Stepper:
-    """It holds the optimizer's state. By default that is Newton's method."""
+class Stepper(NamedTuple):
+    """An optimizer with its state. By default that is Newton's method."""
 
-    def __init__(
-        self, optimizer: optax.GradientTransformation | None, objective: Objective, params: Params
-    ) -> None:
-        self._optimizer, self._objective = optimizer or NEWTON, objective
-        self._is_free = ~np.asarray(objective.batch.is_held)
-        # A lone set's Newton step takes microseconds, and compiling it a fifth of a first fit.
-        self._is_eager = optimizer is None and len(params) == 1
-        self._state = (
-            NEWTON.init(params[0])
-            if self._is_eager
-            else _initial_states(self._optimizer, objective.batch.mesh, params)
-        )
+    optimizer: optax.GradientTransformation
+    state: optax.OptState
+    is_eager: bool  # a lone set's Newton step takes microseconds, and compiling it a fifth of a fit
 
-    def advance(self, params: Params, chosen: Chosen, total: Quadratic) -> tuple[Point, Params]:
+    @classmethod
+    def of(cls, optimizer: Any, objective: Objective, params: Params) -> Self:
+        if optimizer is None and len(params) == 1:
+            return cls(NEWTON, NEWTON.init(params[0]), True)
+        optimizer = optimizer or NEWTON
+        return cls(optimizer, _initial_states(optimizer, objective.batch.mesh, params), False)
+
+    def advance(
+        self, objective: Objective, params: Params, chosen: Chosen, total: Quadratic
+    ) -> tuple[Point, Params, Self]:
         """What the expansion at `params` shows, and where to look next."""
-        optimizer, batch = self._optimizer, self._objective.batch
-        if self._is_eager:
+        (optimizer, state, _), batch = self, objective.batch
+        if self.is_eager:
             own = jax.tree.map(lambda x: np.asarray(x)[0], (params, total))
-            *found, self._state = _step(
-                optimizer, float(batch.nobs), None, self._state, *own, invert=self._invert_free
-            )
-            return jax.tree.map(lambda x: x[None], tuple(found))
+            inverse = functools.partial(_invert_free, ~np.asarray(batch.is_held))
+            *found, state = _step(optimizer, float(batch.nobs), None, state, *own, invert=inverse)
+            point, params = jax.tree.map(lambda x: x[None], found)
+            return point, params, self._replace(state=state)
         # Newton's method needs no function, so its step is one program for data of any length.
-        function = None if optimizer is NEWTON else self._objective.traceable()
-        *found, self._state = _steps(
-            optimizer, batch.mesh, batch.nobs, function, chosen, self._state, params, total
+        function = None if optimizer is NEWTON else objective.traceable()
+        *found, state = _steps(
+            optimizer, batch.mesh, batch.nobs, function, chosen, state, params, total
         )
-        return jax.device_get(tuple(found))
+        point, params = jax.device_get(found)
+        return point, params, self._replace(state=state)
 
-    def _invert_free(self, hessian: Any) -> tuple[Numbers, Numbers]:
-        """Padding is most of a small design's matrix, and its part is the identity."""
-        inverse, free = np.eye(len(hessian)), np.ix_(self._is_free, self._is_free)
-        inverse[free], is_convex = invert(hessian[free])
-        return inverse, is_convex
+
+def _invert_free(is_free: np.ndarray, hessian: Any) -> tuple[Numbers, Numbers]:
+    """Padding is most of a small design's matrix, and its part is the identity."""
+    inverse, free = np.eye(len(hessian)), np.ix_(is_free, is_free)
+    inverse[free], is_convex = invert(hessian[free])
+    return inverse, is_convex
 
 
 def _step(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxmix.model.arrays import Numbers
+from jaxmix.numerics.arrays import Numbers
 
 # Bounds on the decrement, which is the squared distance to the minimum in standard errors.
 EXACT = 1e-14  # times the value: stop here
@@ -42,3 +42,7 @@ class Point(NamedTuple):
         """Which coordinates are as near to 0 as the search is to the minimum, in standard errors."""
         nearness = 100 * np.maximum(self.decrement, self.tolerance)
         return self.params**2 <= nearness[..., None] * self.variances
+
+    def pull(self, gradient: Float[np.ndarray, "*sets n"]) -> Float[np.ndarray, "*sets"]:
+        """The most that this would move any estimate or contrast, in its own standard errors."""
+        return np.sqrt(np.vecdot(gradient, np.matvec(self.covariance, gradient)))

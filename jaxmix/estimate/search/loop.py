@@ -7,11 +7,10 @@ import numpy as np
 import optax
 from jaxtyping import Int
 
-from jaxmix.estimate.newton import ROUNDING
-from jaxmix.estimate.objective import Chosen, Objective, Params
-from jaxmix.estimate.point import Point
-from jaxmix.estimate.rival import Rival
-from jaxmix.estimate.stepper import Stepper
+from jaxmix.estimate.objectives.base import Chosen, Objective, Params, Values
+from jaxmix.estimate.search.newton import ROUNDING
+from jaxmix.estimate.search.point import Point
+from jaxmix.estimate.search.stepper import Stepper
 from jaxmix.numerics.subsets import select
 
 NEWTON_STEPS, OTHER_STEPS = 300, 10_000
@@ -36,6 +35,7 @@ class Search(NamedTuple):
     status: Int[np.ndarray, " sets"]
     steps: Int[np.ndarray, " sets"]
     integral: Any = None  # how any group effects were integrated out at the best point
+    height: Values | None = None  # of a new maximum, by the rough integral that a climb starts with
 
     @property
     def converged(self) -> Chosen:
@@ -46,28 +46,29 @@ class Search(NamedTuple):
 
 
 @np.errstate(all="ignore")  # what is not finite gets a status
-def minimize(
-    objective: Objective,
+def minimize[Own: Objective](
+    objective: Own,
     params: Params,
     chosen: Chosen,
-    optimizer: optax.GradientTransformation | None = None,
-    rival: Rival | None = None,
+    rival: Any = None,
     *,
+    optimizer: optax.GradientTransformation | None = None,
     limit: int | None = None,
     good_enough: float = 0,
-) -> Search:
+) -> tuple[Search, Own]:
     """Search from `params` in each chosen set, and drop a set from the work as soon as it ends.
 
-    One ends early if the rival outdoes it, or at a decrement that is `good_enough`.
+    One ends early if a `Rival` outdoes it, or at a decrement that is `good_enough`.
     """
     limit = limit or (NEWTON_STEPS if optimizer is None else OTHER_STEPS)
     status = np.where(chosen, Status.STEP_LIMIT, Status.NOT_TRIED)
     steps = np.zeros(len(chosen), int)
-    stepper, best, running = Stepper(optimizer, objective, params), None, chosen
+    stepper, best, running = Stepper.of(optimizer, objective, params), None, chosen
     idle, patience = np.zeros_like(steps), IDLE_STEPS if optimizer is None else limit
     ceiling = np.full(len(chosen), np.inf)
     for _ in range(limit):
-        point, params = stepper.advance(params, running, objective.expand(params, running, ceiling))
+        total, objective = objective.expand(params, running, ceiling)
+        point, params, stepper = stepper.advance(objective, params, running, total)
         steps = steps + running
         best = point if best is None else best
         idle = np.where(point.value < best.value - best.tolerance, 0, idle + 1)
@@ -86,4 +87,4 @@ def minimize(
     assert best is not None
     near = np.where(best.is_convex, Status.CONVERGED, Status.NOT_A_MAXIMUM)
     is_near = (status == Status.STEP_LIMIT) & (best.decrement <= ADEQUATE)
-    return Search(best, np.where(is_near, near, status), steps)
+    return Search(best, np.where(is_near, near, status), steps), objective

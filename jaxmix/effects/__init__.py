@@ -1,0 +1,1 @@
+"""Random effects, whatever the law: their terms, their covariances, and solvers for them."""

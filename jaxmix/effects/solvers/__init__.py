@@ -1,0 +1,1 @@
+"""Ways to factor the curvature of all the effects."""

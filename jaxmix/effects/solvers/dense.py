@@ -1,0 +1,92 @@
+"""Terms that cross a chain: the chain is eliminated first, and leaves them a dense matrix."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Float
+
+from jaxmix.effects.solvers.base import Columns, Solver
+from jaxmix.effects.solvers.nested import Nested
+from jaxmix.effects.terms.base import Information, Loadings, Term
+from jaxmix.numerics.arrays import Numbers
+
+
+class Blocks(NamedTuple):
+    """Of the curvature, or of its factor."""
+
+    inner: Any
+    coupling: Columns  # from the chain's effects to the crossed ones
+    dense: Float[Numbers, "crossed crossed"]
+
+
+class Dense(Solver):
+    inner: Nested
+
+    @property
+    def crossed(self) -> dict[int, slice]:
+        """Where each term outside the chain stands in the dense matrix."""
+        own = [i for i in range(len(self.shapes)) if i not in self.inner.chain]
+        ends = np.cumsum([0, *(math.prod(self.shapes[i]) for i in own)])
+        return {i: slice(ends[k], ends[k + 1]) for k, i in enumerate(own)}
+
+    def assemble(self, terms: Sequence[Term], loadings: Loadings, information: Information) -> Any:
+        def block(i: int, j: int) -> Array:
+            weight = information[terms[i].part][terms[j].part]
+            return terms[j].against(loadings[j], weight, terms[i], loadings[i])
+
+        upper = {
+            (i, j): block(i, j).reshape(at.stop - at.start, -1)
+            for i, at in self.crossed.items()
+            for j in self.crossed
+            if i <= j
+        }
+        rows = [
+            [upper[i, j] if i <= j else upper[j, i].T for j in self.crossed] for i in self.crossed
+        ]
+        coupling = {i: jnp.dstack([block(i, j) for j in self.crossed]) for i in self.inner.chain}
+        return Blocks(self.inner.assemble(terms, loadings, information), coupling, jnp.block(rows))
+
+    def factorize(self, curvature: Blocks) -> Blocks:
+        inner = self.inner.factorize(curvature.inner)
+        coupling = self.inner.forward(inner, curvature.coupling)
+        rest = curvature.dense + jnp.eye(len(curvature.dense), dtype=curvature.dense.dtype)
+        return Blocks(inner, coupling, jnp.linalg.cholesky(rest - _cross(coupling, coupling)))
+
+    def log_determinant(self, factor: Blocks) -> Array:
+        own = 2 * jnp.log(jnp.diagonal(factor.dense)).sum()
+        return own + self.inner.log_determinant(factor.inner)
+
+    def forward(self, factor: Blocks, right: Columns) -> Columns:
+        white = self.inner.forward(factor.inner, right)
+        rest = self._stacked(right) - _cross(factor.coupling, white)
+        return white | self._unstacked(solve_triangular(factor.dense, rest, lower=True))
+
+    def backward(self, factor: Blocks, white: Columns) -> Columns:
+        own = solve_triangular(factor.dense, self._stacked(white), lower=True, trans="T")
+        rest = {
+            i: white[i] - jnp.dot(x, own, precision="highest") for i, x in factor.coupling.items()
+        }
+        return self.inner.backward(factor.inner, rest) | self._unstacked(own)
+
+    def units(self, dtype: Any) -> Columns:
+        """The chain's columns, and then one for each crossed effect."""
+        line, size = self.inner.line, max(at.stop for at in self.crossed.values())
+        chain = {
+            i: jnp.pad(x, [(0, 0), (0, 0), (0, size)]) for i, x in self.inner.units(dtype).items()
+        }
+        return chain | self._unstacked(jnp.eye(size, line + size, line, dtype))
+
+    def _stacked(self, columns: Columns) -> Array:
+        return jnp.vstack([columns[i].reshape(-1, columns[i].shape[2]) for i in self.crossed])
+
+    def _unstacked(self, matrix: Array) -> Columns:
+        return {i: matrix[at].reshape(*self.shapes[i], -1) for i, at in self.crossed.items()}
+
+
+def _cross(left: Columns, right: Columns) -> Any:
+    return sum(jnp.einsum("lea,leb->ab", x, right[i], precision="highest") for i, x in left.items())

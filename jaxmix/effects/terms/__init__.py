@@ -1,0 +1,1 @@
+"""Which effects each row has, and what it multiplies them by."""

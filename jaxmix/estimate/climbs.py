@@ -1,0 +1,90 @@
+"""Climbs of a likelihood. A marginal one goes by Laplace's method, and then to the accuracy asked."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import optax
+from jaxtyping import Int
+
+from jaxmix.effects.terms.base import Effects, Information
+from jaxmix.estimate.batch import Batch
+from jaxmix.estimate.integration import Integration, enough_nodes
+from jaxmix.estimate.objectives.base import Chosen, Params
+from jaxmix.estimate.objectives.independent import Independent
+from jaxmix.estimate.objectives.marginal import Marginal
+from jaxmix.estimate.search.loop import Search, Status, minimize
+from jaxmix.estimate.search.rival import Rival
+
+# The estimated Hessian settles most climbs in 10 steps. One that it has not settled in this many is
+# on a ridge, where it would need hundreds.
+ROUGH_STEPS = 20
+SAME_HEIGHT = 1e-6  # two climbs that end this near in log-likelihood have found one maximum
+
+
+class Mode(NamedTuple):
+    """What integrating found at each set's maximum."""
+
+    nodes: Int[np.ndarray, " sets"]
+    effects: Effects
+    information: Information
+
+
+def plain_climb(batch: Batch, nodes: int = 0, **options: Any) -> Callable[..., Search]:
+    """On one objective throughout, with these options of `minimize`."""
+    objective = Marginal.of(batch, nodes) if batch.design.terms else Independent(batch)
+    return lambda params, chosen, rival: minimize(objective, params, chosen, rival, **options)[0]
+
+
+class MarginalClimb(NamedTuple):
+    """It does the costly work only at a height that the rival does not know."""
+
+    batch: Batch
+    nodes: (
+        int  # to start on: none, or the one that is Laplace's method in the program of quadrature
+    )
+    integration: Integration
+    optimizer: optax.GradientTransformation | None
+
+    def run(self, params: Params, chosen: Chosen, rival: Rival | None) -> Search:
+        rough, objective = self._descend(Marginal.of(self.batch, self.nodes), params, chosen, rival)
+        is_new = chosen & (rough.status != Status.ABANDONED)
+        if rival:
+            is_new &= ~(abs(rival.heights - rough.best.value) < SAME_HEIGHT).any(axis=0)
+        found = self._finish(objective, rough, is_new) if is_new.any() else rough
+        # A rough value must not be set against a finished one.
+        best = found.best._replace(value=np.where(is_new, found.best.value, np.nan))
+        height = np.where(is_new & found.converged, rough.best.value, np.nan)
+        return found._replace(best=best, height=height)
+
+    def _descend(
+        self, objective: Marginal, params: Params, chosen: Chosen, rival: Rival | None = None
+    ) -> tuple[Search, Marginal]:
+        if self.optimizer is not None:
+            return minimize(objective, params, chosen, rival, optimizer=self.optimizer)
+        found, objective = minimize(objective, params, chosen, rival, limit=ROUGH_STEPS)
+        if (slow := found.status == Status.STEP_LIMIT).any():
+            onward, _ = minimize(objective.exact(), found.best.params, slow, rival)
+            found = found.continued(slow, onward)
+        return found, objective
+
+    def _finish(self, objective: Marginal, found: Search, chosen: Chosen) -> Search:
+        unsure = chosen & (self.integration is not Integration.LAPLACE)
+        is_accurate = np.ones_like(chosen)
+        while (unsure := unsure & np.isfinite(found.best.value)).any():
+            nodes = objective.nodes
+            objective, agrees = enough_nodes(objective, found.best, unsure, self.integration)
+            is_accurate = np.where(unsure, agrees, is_accurate)
+            if (unsure := objective.nodes != nodes).any():
+                onward, objective = self._descend(objective, found.best.params, unsure)
+                found = found.continued(unsure, onward)
+        # The exact Hessian gives the standard errors, and has the last word on convergence.
+        options: dict = {"optimizer": self.optimizer, "limit": 1} if self.optimizer else {}
+        last, objective = minimize(objective.exact(), found.best.params, chosen, **options)
+        integral = objective.evaluate(last.best.params, chosen)[0].integral
+        return Search(
+            last.best,
+            np.where(is_accurate, last.status, Status.INACCURATE),
+            found.steps + last.steps,
+            Mode(objective.nodes, integral.effects, integral.information),
+        )

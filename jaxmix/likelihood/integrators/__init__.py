@@ -1,0 +1,1 @@
+"""Ways to integrate the random effects out of a likelihood."""
