@@ -40,6 +40,8 @@ from jaxmix.laws.outbreak import OutbreakSize, extinction_probability
 from jaxmix.laws.poisson import Poisson
 from jaxmix.laws.poisson_inverse_gaussian import PoissonInverseGaussian
 from jaxmix.laws.poisson_lognormal import PoissonLogNormal, poisson_lognormal_logpmf
+from jaxmix.laws.poisson_tweedie import PoissonTweedie
+from jaxmix.laws.shape import Shape
 from jaxmix.laws.sums import Compound, Sum, Thinned
 from jaxmix.laws.truncated import Truncated
 from jaxmix.laws.zero_truncated import ZeroTruncated
@@ -66,7 +68,9 @@ __all__ = [
     "PoissonInverseGaussian",
     "PoissonLogNormal",
     "PoissonMixture",
+    "PoissonTweedie",
     "Positive",
+    "Shape",
     "Sum",
     "Thinned",
     "Truncated",

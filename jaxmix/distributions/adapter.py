@@ -145,9 +145,8 @@ def _law_axes(law: CountLaw, axes: dict[str, Any]) -> CountLaw:
     """The law with axes for its leaves. Those that it finds are taken out of `axes`."""
     found = jax.tree.map(lambda _: None, law)
     for name in [x.name for x in dataclasses.fields(law) if not x.metadata.get("static")]:
-        for spelling in {name, name.removeprefix("log_"), name.replace("_logit", "_prob")} & set(
-            axes
-        ):
+        bare = name.removeprefix("free_" if name.startswith("free_") else "log_")
+        for spelling in {name, bare, name.replace("_logit", "_prob")} & set(axes):
             axis = axes.pop(spelling)
             axis = jax.tree.map(unwrapped, axis, is_leaf=lambda x: isinstance(x, LawDistribution))
             object.__setattr__(found, name, axis)

@@ -1,11 +1,10 @@
 """A distribution for each law, which takes its arguments."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 from jax.typing import ArrayLike
-from numpyro.distributions.constraints import dependent, nonnegative, unit_interval
+from numpyro.distributions.constraints import dependent, greater_than_eq, nonnegative, unit_interval
 
 from jaxmix.distributions.adapter import LawDistribution, from_law, unwrapped
 from jaxmix.laws import (
@@ -16,6 +15,7 @@ from jaxmix.laws import (
     poisson,
     poisson_inverse_gaussian,
     poisson_lognormal,
+    poisson_tweedie,
     sums,
     truncated,
     zero_truncated,
@@ -34,14 +34,13 @@ class _Named(LawDistribution):
 
     def __init__(self, *laws: Any, validate_args: bool | None = None, **parameters: Any) -> None:
         try:
-            inspect.signature(self.law_type.__init__).bind(None, *laws, **parameters)
+            law = self.law_type(
+                *map(unwrapped, laws), **{name: unwrapped(x) for name, x in parameters.items()}
+            )
         except TypeError as error:
             raise TypeError(
-                f"{error}. jaxmix spells it {self.__doc__} {self.spelling}".strip()
+                f"{str(error).rstrip('.')}. jaxmix spells it {self.__doc__} {self.spelling}".strip()
             ) from None
-        law = self.law_type(
-            *map(unwrapped, laws), **{name: unwrapped(x) for name, x in parameters.items()}
-        )
         super().__init__(law, validate_args=validate_args)
 
 
@@ -104,6 +103,13 @@ class PoissonInverseGaussian(_Named):
 
     law_type = poisson_inverse_gaussian.PoissonInverseGaussian
     arg_constraints = MIXTURE
+
+
+class PoissonTweedie(_Named):
+    """`PoissonTweedie(mean=, dispersion=, power=)`, or `log_mean=`, `log_dispersion=`, `free_power=`."""
+
+    law_type = poisson_tweedie.PoissonTweedie
+    arg_constraints = MIXTURE | {"power": greater_than_eq(1)}
 
 
 class ZeroInflated(_Named):

@@ -3,7 +3,7 @@
 import abc
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -16,6 +16,8 @@ from jaxtyping import Int, PRNGKeyArray
 from jaxmix.laws.arguments import Given, as_floats, as_shape, count_and_floats
 from jaxmix.laws.base import CountLaw, on_support
 from jaxmix.laws.kernel import Kernel
+from jaxmix.laws.shape import Shape
+from jaxmix.laws.shape_fields import add_shape_fields, check_takes_shapes
 from jaxmix.laws.tails import mixture_tails
 from jaxmix.numerics.chunks import map_in_chunks
 from jaxmix.numerics.logspace import log_any_event
@@ -35,19 +37,26 @@ class PoissonMixture(CountLaw):
     So Var Y = mean + dispersion * mean². Each parameter is given by keyword, as itself or as its
     logarithm. A subclass gives the law of W through `log_pgf_kernel`, and may add the other two static
     methods for speed. They get checked arrays of one floating dtype, and must broadcast.
+
+    Any further parameters are listed in `shapes`. Each is given as `<name>=`, or unconstrained as
+    `free_<name>=`, and the static methods get it by name, as an array on its own scale.
     """
 
     log_mean: Array
     log_dispersion: Array
 
+    shapes: ClassVar[dict[str, Shape]] = {}
     # Whether the density of log W is log-concave. The tails then cost the same at any count.
     is_log_concave: ClassVar[bool] = False
     # A faster way to the tails than quadrature, if there is one: see `beta_fraction.tail_ratio`.
     tail_shortcut: ClassVar[staticmethod | None] = None
 
     def __init_subclass__(cls, **options: Any) -> None:
-        """What a parent knows of its own kernel does not hold for one that replaces it."""
         super().__init_subclass__(**options)
+        add_shape_fields(cls)
+        if cls.shapes:
+            _check_kernels(cls)
+        # What a parent knows of its own kernel does not hold for one that replaces it.
         for name in ("is_log_concave", "tail_shortcut", "log_zero_rate"):
             # The class that comes first in the order of inheritance wins.
             owner = next(c for c in cls.__mro__ if {name, "logpmf_kernel"} & vars(c).keys())
@@ -61,12 +70,22 @@ class PoissonMixture(CountLaw):
         dispersion: ArrayLike | None = None,
         log_mean: ArrayLike | None = None,
         log_dispersion: ArrayLike | None = None,
+        **shapes: ArrayLike | None,
     ) -> None:
+        forms = {x: (shapes.pop(x, None), shapes.pop(f"free_{x}", None)) for x in self.shapes}
+        if shapes:
+            raise TypeError(
+                f"{type(self).__name__} has no parameter `{next(iter(shapes))}`. It takes "
+                f"{', '.join(f'`{name}=`' for name in ('mean', 'dispersion', *self.shapes))}."
+            )
         given = as_floats(
             Given.checked("mean", mean, log_mean),
             Given.checked("dispersion", dispersion, log_dispersion),
+            *(shape.checked(name, *forms[name]) for name, shape in self.shapes.items()),
         )
-        self.log_mean, self.log_dispersion = (parameter.logarithm() for parameter in given)
+        self.log_mean, self.log_dispersion = (parameter.logarithm() for parameter in given[:2])
+        for (name, shape), x in zip(self.shapes.items(), given[2:], strict=True):
+            setattr(self, f"free_{name}", x if forms[name][0] is None else shape.unconstrain(x))
 
     @staticmethod
     @abc.abstractmethod
@@ -145,16 +164,38 @@ class PoissonMixture(CountLaw):
         return _rate_posterior_mean(self, self.as_float(count))
 
     def log_pgf(self, z: ArrayLike) -> Array:
-        parameters = as_floats(self.log_mean, self.log_dispersion)
-        return _log_pgf(self.log_pgf_kernel, self.as_float(z), *parameters)
+        shapes = tuple(self.shapes.items())
+        return _log_pgf(self.log_pgf_kernel, shapes, self.as_float(z), *self._parameters())
 
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Int[Array, "..."]:
         if self.sample_multiplier is PoissonMixture.sample_multiplier:
             return super().sample(key, sample_shape)
         return _sample(self, key, as_shape(sample_shape) + self.batch_shape)
 
+    def _parameters(self) -> list[Array]:
+        free = (getattr(self, f"free_{name}") for name in self.shapes)
+        return as_floats(self.log_mean, self.log_dispersion, *free)
+
     def _with_parameters(self, count: ArrayLike) -> list:
         return count_and_floats(count, Given(None, self.log_mean), Given(None, self.log_dispersion))
+
+
+def _check_kernels(cls: type[PoissonMixture]) -> None:
+    """No method may silently ignore a shape."""
+    if cls.logpmf_kernel is not PoissonMixture.logpmf_kernel:
+        raise TypeError(
+            f"{cls.__name__} has `shapes`, and so cannot define or inherit `logpmf_kernel`. Subclass "
+            "`PoissonMixture` without it: the probabilities then come from `log_pgf_kernel`."
+        )
+    if cls.log_pgf_kernel is not PoissonMixture.log_pgf_kernel:
+        check_takes_shapes(cls, "log_pgf_kernel", "z", "mean", "dispersion")
+    if cls.sample_multiplier is not PoissonMixture.sample_multiplier:
+        check_takes_shapes(cls, "sample_multiplier", "key", "dispersion", "shape")
+
+
+def _by_name(shapes: Iterable[tuple[str, Shape]], free: Iterable[Array]) -> dict[str, Array]:
+    """The shapes as the static methods take them."""
+    return {name: shape.constrain(x) for (name, shape), x in zip(shapes, free, strict=True)}
 
 
 def mixture_logpmf(kernel: Kernel, count: ArrayLike, mean: Given, dispersion: Given) -> Array:
@@ -197,13 +238,17 @@ def _log_prob_positive(log_zero_rate: Callable[..., Array], *parameters: Array) 
     return map_in_chunks(from_rate, *parameters)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _log_pgf(kernel: Kernel, z: Array, log_mean: Array, log_dispersion: Array) -> Array:
-    log_mean, log_dispersion = log_mean.astype(z.real.dtype), log_dispersion.astype(z.real.dtype)
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _log_pgf(kernel: Kernel, shapes: tuple, z: Array, *parameters: Array) -> Array:
+    def with_shapes(z: Array, mean: Positive, dispersion: Positive, *free: Array) -> Array:
+        return kernel(z, mean, dispersion, **_by_name(shapes, free))
+
+    log_mean, log_dispersion, *free = (x.astype(z.real.dtype) for x in parameters)
     # Kernels multiply the two parameters. If that overflows, they may give a plausible number.
     overflows = log_mean + log_dispersion > math.log(jnp.finfo(log_mean.dtype).max / 8)
     log_mean = jnp.where(overflows, jnp.nan, log_mean)
-    return by_share(kernel, z, Positive.from_log(log_mean), Positive.from_log(log_dispersion))
+    mean, dispersion = Positive.from_log(log_mean), Positive.from_log(log_dispersion)
+    return by_share(with_shapes, z, mean, dispersion, *free)
 
 
 @jax.jit
@@ -222,18 +267,19 @@ def _rate_posterior_mean(law: PoissonMixture, count: Array) -> Array:
 
 @program(static_argnums=(2,))
 def _sample(law: PoissonMixture, key: PRNGKeyArray, shape: tuple[int, ...]) -> Int[Array, "..."]:
-    def draw(key: PRNGKeyArray, position: Array, log_mean: Array, log_dispersion: Array) -> Array:
+    def draw(key: PRNGKeyArray, position: Array, *parameters: Array) -> Array:
+        log_mean, log_dispersion, *free = parameters
+        shapes = _by_name(law.shapes.items(), free)
         # A chunk's first position is its own, and so gives it its own stream.
         multiplier_key, count_key = jax.random.split(
             jax.random.fold_in(key.reshape(()), position.ravel()[:1].sum())
         )
         multiplier = law.sample_multiplier(
-            multiplier_key, Positive.from_log(log_dispersion), position.shape
+            multiplier_key, Positive.from_log(log_dispersion), position.shape, **shapes
         )
         return sample_poisson(count_key, jnp.exp(log_mean) * multiplier)
 
     # A raw key is a pair of numbers, which would not broadcast.
     key = jax.random.wrap_key_data(jax.random.key_data(key), impl=jax.random.key_impl(key))
     positions = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
-    parameters = jax.lax.stop_gradient(as_floats(law.log_mean, law.log_dispersion))
-    return map_in_chunks(draw, key, positions, *parameters)
+    return map_in_chunks(draw, key, positions, *jax.lax.stop_gradient(law._parameters()))

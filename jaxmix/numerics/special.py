@@ -125,14 +125,15 @@ def log1p_remainder(x: Array, one_plus_x: Array) -> Array:
     inverse = reciprocal(jnp.where(near, 2 + x, x))
     # log(1 + x) = 2 atanh(y), whose series in y² is short.
     y = x * inverse
-    series = 1 - 2 * y * inverse * polynomial(ATANH_SERIES[x.dtype.name], y * y)
+    series = 1 - 2 * y * inverse * polynomial(ATANH_SERIES[x.real.dtype.name], y * y)
     return inverse * jnp.where(near, series, 1 - log(one_plus_x) * inverse)
 
 
 def log1p_ratio(x: Array) -> Array:
-    """log(1 + x) / x for x > -1, which is 1 at 0."""
-    direct = log(1 + x) * reciprocal(jnp.where(x < 1, 1, x))
-    return jnp.where(x < 1, 1 - x * log1p_remainder(x, 1 + x), direct)
+    """log(1 + x) / x for x > -1 or complex x, which is 1 at 0."""
+    small = abs(x) < 1
+    direct = log(1 + x) * reciprocal(jnp.where(small, 1, x))
+    return jnp.where(small, 1 - x * log1p_remainder(x, 1 + x), direct)
 
 
 @jax.jit

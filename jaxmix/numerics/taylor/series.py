@@ -97,6 +97,14 @@ def power(
     return Wide(jnp.where(is_singular & (powers(y) > onset), jnp.inf, y.mantissa), y.exponent)
 
 
+@_compiled
+def decay(x: Wide, bend: Array, length: int, last: Array | None, log_first: Array) -> Wide:
+    """(1 + bend x)^(-1 / bend), given the log of its constant. From (1 + bend x) y' = -x'y."""
+    x, base = broadcast(x, Wide((1 + bend * x[0].value)[None]))
+    first = Wide.from_log(log_first, x.is_wide)
+    return _recur(first, x / base, lambda j, k: -j / k - bend * ((k - j) / k), length, last)
+
+
 def whole_power(x: Wide, exponent: int, length: int, last: Array | None) -> Wide:
     """By products, in which positive terms cannot cancel."""
     if exponent <= 0:

@@ -1,0 +1,55 @@
+"""The integral of (1 + bend rate t)^(-1 / bend), which is exp(-rate t) at a bend of 0.
+
+Its closed form is 0/0 at a rate of 0, and at a bend of 0 or 1. Its derivative is so nowhere, and has
+a series in which nothing cancels. So only the constant term needs care.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmix.numerics.special import EXP_SERIES, SERIES_RADIUS, log1p_ratio, polynomial, reciprocal
+from jaxmix.numerics.taylor import series
+from jaxmix.numerics.taylor.expansion import Arithmetic, Expansion
+from jaxmix.numerics.taylor.interpreter import OWN_RULES
+from jaxmix.numerics.taylor.wide import Wide
+
+# The slope in the bend is of second order in the rate, and the closed form gets it by cancelling
+# terms of first order. Beyond this size that costs 3 digits; within it, so many terms are exact.
+SLIGHT, SLIGHT_TERMS = 1e-3, 7
+
+
+@jax.jit
+def decay_integral(end: Array, rate: Array, bend: Array) -> Array:
+    """From 0 to a real or complex `end`: ((1 + bend rate end)^(1 - 1/bend) - 1) / ((bend - 1) rate)."""
+    fall = rate * end
+    exponent = (bend - 1) * fall * (ratio := log1p_ratio(bend * fall))
+    is_slight, is_near = abs(fall) * (1 + bend) < SLIGHT, abs(exponent) < SERIES_RADIUS
+
+    slight, by_terms = jnp.where(is_slight, fall, 0), 1
+    for k in reversed(range(SLIGHT_TERMS)):
+        by_terms = 1 - (1 + k * bend) * slight * (1 / (k + 2)) * by_terms
+    near = jnp.where(is_near, exponent, 0)
+    by_ratios = ratio * (1 + near * polynomial(EXP_SERIES[near.real.dtype.name], near))
+    direct = (jnp.exp(exponent) - 1) * reciprocal(jnp.where(is_near, 1, (bend - 1) * rate))
+    return jnp.where(is_near, end * jnp.where(is_slight, by_terms, by_ratios), direct)
+
+
+def _own_series(arithmetic: Arithmetic, end: Any, rate: Any, bend: Any) -> Expansion | None:
+    if isinstance(rate, Expansion) or isinstance(bend, Expansion):
+        return None
+    value = decay_integral(end.value, rate, bend)
+    if len(end.terms) == 1:
+        return arithmetic.lift(value)
+    fall = arithmetic.multiply(end, rate)
+    first = -fall.value * log1p_ratio(bend * fall.value)
+    height = series.decay(arithmetic.wide(fall), bend, *arithmetic.reach, first)
+    steps = arithmetic.wide(end).scaled(series.powers(end.terms))[1:]
+    slope = series.multiply(steps, height, *arithmetic.reach)[: arithmetic.length - 1]
+    terms = series.padded(slope.scaled(1 / (1 + series.powers(slope))), len(slope), before=1)
+    return arithmetic.rounded(series.with_constant(terms, Wide(value)))
+
+
+OWN_RULES["decay_integral"] = _own_series
