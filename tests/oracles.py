@@ -115,3 +115,20 @@ def cumulants(raw):
 
 def floats(values):
     return np.array([float(value) for value in values])
+
+
+def poisson_tweedie_log_pgf(z, mean, dispersion, power):
+    """The textbook formula. It needs many digits near a power of 2, and is 0/0 there."""
+    base = 1 + (power - 1) * dispersion * mean * (1 - z)
+    return (base ** ((power - 2) / (power - 1)) - 1) / ((2 - power) * dispersion)
+
+
+def poisson_tweedie_logpmf(count, mean, dispersion, power):
+    """Panjer's recursion, on the binomial series of that formula."""
+    odds, index = (power - 1) * dispersion * mean, (power - 2) / (power - 1)
+    term, weights, mass = (1 + odds) ** index / ((2 - power) * dispersion), [], [1]
+    for k in range(1, count + 1):
+        term *= (k - 1 - index) / k * odds / (1 + odds)
+        weights.append(k * term)
+        mass.append(mpmath.fdot(weights, mass[::-1]) / k)
+    return mpmath.log(mass[-1]) + poisson_tweedie_log_pgf(0, mean, dispersion, power)
