@@ -66,6 +66,9 @@ def _log_tails(sizes: tuple[int, ...], law: Any, count: Array) -> tuple[Array, A
 def quantile(law: Any, q: Array, log_tail: ArrayLike) -> Array:
     law, q, log_tail = jax.lax.stop_gradient((law, q, log_tail))
     level = Level.of(q, log_tail)
+    # `log_cdf` may have stopped at a shorter table, whose upper tail is 1 less a rounded sum.
+    rounding = readers.SUM_ROUNDING * jnp.finfo(q.dtype).eps / (1 - q)
+    level = level._replace(slack=level.slack + rounding.clip(max=readers.TOLERANCE[q.dtype.name]))
     is_asked = (q >= 0) & (q <= 1) & ~level.is_last
     questions = (
         jnp.where(is_asked, level.reached, -jnp.inf),
