@@ -20,6 +20,7 @@ MAKERS = {
     "poisson": lambda mean: distributions.Poisson(mean=mean),
     "gamma": lambda mean: distributions.GammaPoisson(mean=mean, dispersion=0.5),
     "lognormal": lambda mean: distributions.PoissonLogNormal(mean=mean, dispersion=0.5),
+    "tweedie": lambda mean: distributions.PoissonTweedie(mean=mean, dispersion=0.5, power=3),
 }
 ORACLES = {
     "poisson": scipy.stats.poisson.logpmf,
@@ -27,8 +28,13 @@ ORACLES = {
     "lognormal": np.vectorize(
         lambda k, m: float(oracles.poisson_lognormal_by_mean(int(k), float(m), 0.5))
     ),
+    "tweedie": np.vectorize(
+        lambda k, m: float(oracles.poisson_inverse_gaussian_logpmf(int(k), float(m), 0.5))
+    ),
 }
-every_law = pytest.mark.parametrize("name", MAKERS)
+every_law = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name == "tweedie")) for name in MAKERS]
+)
 
 
 def model(make, count=None, mask=True):
@@ -153,6 +159,7 @@ def test_the_arguments_are_declared_and_build_it_again():
     assert not base.arg_constraints["dispersion"](-1.0)
     for made in (
         base,
+        MAKERS["tweedie"](8.0),
         distributions.Hurdle(base, zero_prob=0.2),
         distributions.Sum(base, base),
         distributions.Thinned(base, keep_prob=0.5),
@@ -179,6 +186,13 @@ def test_vmap_over_maps_one_parameter():
     assert_allclose(jax.vmap(lambda d: d.variance, (axes,))(made), [4, 40], rtol=1e-5)
     with pytest.raises(TypeError, match="no parameter `rate`"):
         vmap_over(made, rate=0)
+
+
+def test_vmap_over_maps_a_shape():
+    make = lambda power: distributions.PoissonTweedie(mean=1, dispersion=1, power=power)
+    made = jax.vmap(make, out_axes=vmap_over(make(2), power=0))(jnp.array([1.5, 4]))
+    assert made.dispersion.shape == ()
+    assert_allclose(made.power, [1.5, 4], rtol=1e-6)
 
 
 def test_expand_refuses_a_shape_that_would_shrink():

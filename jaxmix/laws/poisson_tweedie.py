@@ -32,7 +32,9 @@ class PoissonTweedie(PoissonMixture):
     shapes: ClassVar[dict[str, Shape]] = {"power": Shape(start=2, low=1)}
 
     @staticmethod
-    def log_pgf_kernel(z: Array, mean: Positive, dispersion: Positive, power: Array) -> Array:
+    def log_pgf_kernel(  # type: ignore[override]
+        z: Array, mean: Positive, dispersion: Positive, power: Array
+    ) -> Array:
         # The series converges while this is below 1, and above a power of 2 also at 1.
         reach = (power - 1) * dispersion.value * mean.value * (abs(stop_gradient(z)) - 1)
         diverges = jnp.where(power > 2, reach > 1, reach >= 1)

@@ -17,6 +17,7 @@ LAWS = {
     "GammaPoisson": lambda mean: jm.GammaPoisson(mean=mean, dispersion=1.5),
     "PoissonLogNormal": lambda mean: jm.PoissonLogNormal(mean=mean, dispersion=0.2),
     "PoissonInverseGaussian": lambda mean: jm.PoissonInverseGaussian(mean=mean, dispersion=0.7),
+    "PoissonTweedie": lambda mean: jm.PoissonTweedie(mean=mean, dispersion=0.7, power=2.4),
     "ZeroInflated": lambda mean: jm.ZeroInflated(
         LAWS["PoissonLogNormal"](mean), extra_zero_prob=0.3
     ),

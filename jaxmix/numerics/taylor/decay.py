@@ -1,7 +1,7 @@
 """The integral of (1 + bend rate t)^(-1 / bend), which is exp(-rate t) at a bend of 0.
 
-Its closed form is 0/0 at a rate of 0, and at a bend of 0 or 1. Its derivative is so nowhere, and has
-a series in which nothing cancels. So only the constant term needs care.
+Its closed form is 0/0 at a rate of 0, and at a bend of 0 or 1. The integrand has a series in which
+nothing cancels at any of them. So only the constant term needs care.
 """
 
 from typing import Any
@@ -36,7 +36,7 @@ def _integral_and_log_height(end: Array, rate: Array, bend: Array) -> tuple[Arra
     exponent = (1 - bend) * log_height
     is_slight, is_near = abs(fall) * (1 + bend) < SLIGHT, abs(exponent) < SERIES_RADIUS
 
-    slight, by_terms = jnp.where(is_slight, fall, 0), 1
+    slight, by_terms = jnp.where(is_slight, fall, 0), jnp.ones_like(fall)
     for k in reversed(range(SLIGHT_TERMS)):
         by_terms = 1 - (1 + k * bend) * slight * (1 / (k + 2)) * by_terms
     near = jnp.where(is_near, exponent, 0)
