@@ -13,9 +13,11 @@ __lazy_modules__ = [
     "jaxmix.api.fit_law",
     "jaxmix.api.fit_many",
     "jaxmix.api.law_result",
+    "jaxmix.api.likelihood",
     "jaxmix.api.load",
     "jaxmix.api.many_result",
     "jaxmix.api.result",
+    "jaxmix.likelihood.grouped",
     "jaxmix.training.loop",
 ]
 
@@ -27,6 +29,7 @@ from jaxmix.api.fit import fit
 from jaxmix.api.fit_law import fit_law
 from jaxmix.api.fit_many import fit_many
 from jaxmix.api.law_result import LawFit
+from jaxmix.api.likelihood import Likelihood
 from jaxmix.api.load import load
 from jaxmix.api.many_result import ManyFits
 from jaxmix.api.result import Fit
@@ -45,6 +48,7 @@ from jaxmix.laws.shape import Shape
 from jaxmix.laws.sums import Compound, Sum, Thinned
 from jaxmix.laws.truncated import Truncated
 from jaxmix.laws.zero_truncated import ZeroTruncated
+from jaxmix.likelihood.grouped import grouped_log_prob
 from jaxmix.messages import ConvergenceWarning, DataWarning
 from jaxmix.moments import central_moments, cumulants, factorial_moments, raw_moments
 from jaxmix.numerics.positive import Positive
@@ -62,6 +66,7 @@ __all__ = [
     "GammaPoisson",
     "Hurdle",
     "LawFit",
+    "Likelihood",
     "ManyFits",
     "OutbreakSize",
     "Poisson",
@@ -87,6 +92,7 @@ __all__ = [
     "fit_many",
     "from_pgf",
     "gamma_poisson_logpmf",
+    "grouped_log_prob",
     "load",
     "plot",
     "poisson_lognormal_logpmf",

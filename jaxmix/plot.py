@@ -25,6 +25,7 @@ __all__ = [
 ]
 
 MOST_NAMED_LEVELS, MOST_COUNTS = 25, 400
+SCALES = {"mean": "log mean", "dispersion": "log dispersion", "zero": "logit of a zero"}
 BODY, TAIL = 0.98, 1e-6  # the mass in the body's panel, and what is left beyond the tail's
 
 
@@ -84,7 +85,8 @@ def group_effects(
     if is_few:
         labels = [":".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in table.index]
         ax.set_yticks(y, labels, fontsize="small", **AS_TEXT)
-    ax.set_xlabel(f"effect on the log mean: {effect}", **AS_TEXT)
+    part = next(x.part for x in fit._fitted.specification.groups if x.name == grouping)
+    ax.set_xlabel(f"effect on the {SCALES[part]}: {effect}", **AS_TEXT)
     ax.set_ylabel(grouping if is_few else f"{grouping}, by rank", **AS_TEXT)
     return ax
 

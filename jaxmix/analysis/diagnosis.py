@@ -14,7 +14,7 @@ REASONS = {
     Status.STEP_LIMIT: "the optimizer used all its steps and the likelihood was still rising",
     Status.NOT_A_MAXIMUM: "it stopped where the likelihood is flat or curves upward in some direction",
     Status.NOT_FINITE: "the likelihood or its derivatives stopped being finite",
-    Status.INACCURATE: "quadrature with the most nodes was still not accurate enough",
+    Status.INACCURATE: "the integral over the groups was not accurate enough, even on the most nodes",
 }
 LIMITS = {
     "mean": "the mean of some rows is 0 or infinite",
@@ -73,8 +73,9 @@ def _undetermined(fitted: Fitted, part: str) -> Iterator[str]:
             f"Aliased: {quoted(labels[aliased])}. The rows that bear on such a column cannot tell it "
             "from the ones before it, so its coefficient is NaN."
         )
-    # A dispersion or a share of extra zeros of exactly 0 is an ordinary result.
-    if not infinite.any() or (fitted.specification.encoders[part].is_shared and coef[0] < 0):
+    # A dispersion or a share of extra zeros of exactly 0 is an ordinary result, as is a shape's bound.
+    is_at_zero = fitted.specification.encoders[part].is_shared and coef[0] < 0
+    if not infinite.any() or is_at_zero or part in fitted.specification.family.shapes:
         return
     message = f"The estimate of {quoted(labels[infinite])} is infinite: "
     if part == "mean" and digest.separated_rows:
@@ -91,6 +92,6 @@ def _undetermined(fitted: Fitted, part: str) -> Iterator[str]:
 
 
 def _label(fitted: Fitted, part: str, name: str) -> str:
-    if part == "dispersion" and fitted.specification.encoders[part].is_shared:
+    if part not in ("mean", "zero") and fitted.specification.encoders[part].is_shared:
         return part
     return name if part == "mean" else f"{part}:{name}"

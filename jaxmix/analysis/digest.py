@@ -40,7 +40,7 @@ class LazyDigest:
         self._design, self._source, self._estimate = design, source, estimate
         self._informative, self._separated, information = estimate.by_row
         self._information = information
-        self.nobs, self.used_rows = int(design.weight.sum()), int(np.count_nonzero(design.weight))
+        self.nobs, self.used_rows = int(design.times.sum()), int(np.count_nonzero(design.weight))
         self.separated_rows = int(np.count_nonzero(self._separated))
 
     @functools.cached_property

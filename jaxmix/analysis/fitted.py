@@ -59,9 +59,15 @@ class Fitted(NamedTuple):
         source = Source(snapshot(data), positions, row_index(data)[positions], {})
         return self if self.rows else self._replace(rows=(design, source))
 
-    def refit(self, design: Design) -> Estimate:
-        """The same family and method, on another design."""
-        return estimate(self.specification.family, design, integration=self.integration)
+    def refit(self, design: Design, **changes: Any) -> Estimate:
+        """The same family and method, but for these arguments of `estimate`."""
+        own = {"integration": self.integration, "is_restricted": self.estimate.is_restricted}
+        return estimate(self.specification.family, design, **own | changes)
+
+    def again(self, **changes: Any) -> Self:
+        return self.of(
+            self.specification, self.design, self.source, self.refit(self.design, **changes)
+        )
 
     def was_fitted_to(self, design: Design) -> bool:
         """Whether it has the fitted rows, in any order."""
@@ -69,7 +75,11 @@ class Fitted(NamedTuple):
 
     @property
     def integration(self) -> Integration:
-        return Integration.ACCURATE if self.estimate.nodes else Integration.LAPLACE
+        if self.estimate.nodes:
+            return Integration.IMPROVED
+        # Under REML, Laplace's method takes another form when it is asked for by name.
+        was_tried = self.estimate.is_restricted and self.estimate.error is not None
+        return Integration.AS_NEEDED if was_tried else Integration.LAPLACE
 
     @property
     def nobs(self) -> int:

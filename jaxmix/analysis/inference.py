@@ -51,7 +51,7 @@ def dispersion(fitted: Fitted) -> float | None:
 
 
 def variance_intervals(fitted: Fitted, level: float) -> pd.DataFrame:
-    """The SDs, the correlations and a shared dispersion, with intervals that respect their bounds."""
+    """The SDs, correlations, shared dispersion and shapes, with intervals that respect their bounds."""
     z = normal_quantile(level)
     rows: dict[str, tuple] = {
         spread.name: (spread.estimate, *spread.interval(z)) for spread in groups.spreads(fitted)
@@ -64,6 +64,9 @@ def variance_intervals(fitted: Fitted, level: float) -> pd.DataFrame:
                 shared,
                 *np.exp(wald_intervals(fitted, "dispersion", level).iloc[0]),
             )
+    for name, shape in fitted.specification.family.shapes.items():
+        free = coefficients(fitted, name).iloc[0], *wald_intervals(fitted, name, level).iloc[0]
+        rows[name] = tuple(shape.constrain(np.array(free)))
     return pd.DataFrame(
         list(rows.values()), list(rows), ["estimate", "lower", "upper"], dtype=float
     )

@@ -27,6 +27,11 @@ class _RefitFailed(Exception):
 
 def profile_intervals(fitted: Fitted, level: float) -> pd.DataFrame:
     require_maximum(fitted, "profiled")
+    if fitted.estimate.is_restricted:
+        raise ValueError(
+            "REML integrates the coefficients out, so its likelihood has no profile in them. "
+            "Use `method='wald'`, or fit with `reml=False`."
+        )
     z, table = normal_quantile(level), coefficient_table(fitted, "mean")
     ends = np.full((len(table), 2), np.nan)
     for j in progress(np.flatnonzero(np.isfinite(table["estimate"])).tolist(), "Profiling"):

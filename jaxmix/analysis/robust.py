@@ -17,6 +17,8 @@ def robust_covariance(fitted: Fitted, cluster: Any) -> pd.DataFrame:
     """HC0 or, for G clusters, their sums of scores with the factor G / (G - 1)."""
     require_maximum(fitted, "given robust errors")
     design, parts = fitted.design, fitted.estimate.parts
+    if fitted.estimate.is_restricted:
+        raise ValueError("Robust errors are for fits by maximum likelihood. Leave out `reml=True`.")
     if design.terms:
         raise ValueError(
             "Robust errors are for fits without group effects. Drop the terms, and give `cluster=`."
@@ -29,7 +31,7 @@ def robust_covariance(fitted: Fitted, cluster: Any) -> pd.DataFrame:
     )
     scores = np.where(design.weight > 0, scores, 0)
     if cluster is None:
-        meat = (scores * design.weight) @ scores.T
+        meat = (scores * design.weight**2 / np.maximum(design.times, 1)) @ scores.T
     else:
         codes = _cluster_codes(fitted, cluster)
         sums = np.array([np.bincount(codes, score * design.weight) for score in scores])

@@ -8,6 +8,7 @@ from jaxmix.analysis import diagnosis, groups, inference
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.report import Report, Table, number, p_value
 from jaxmix.laws.poisson_lognormal import PoissonLogNormal
+from jaxmix.likelihood.integrators.quadrature import Quadrature
 from jaxmix.model.families import Zeros
 
 FORMULAS = {"mean": "Formula", "dispersion": "Dispersion formula", "zero": "Zero formula"}
@@ -25,6 +26,7 @@ def summarize(fitted: Fitted) -> Report:
         _coefficients(fitted, "mean", heading),
         *_groups(fitted),
         *_dispersion(fitted),
+        *_shapes(fitted),
         *_zeros(fitted),
     ]
     blocks += diagnosis.undetermined(fitted)
@@ -40,6 +42,8 @@ def _overview(fitted: Fitted) -> Table:
         variance += ", in the base law"
     if rows != fitted.nobs:
         observations += f", in {rows:,} weighted rows"
+    if specification.weighting.weights:
+        observations += f", with the weights {specification.weighting.weights}"
     if specification.left_out:
         observations += f" ({specification.left_out:,} more left out for missing values)"
     lines = {
@@ -47,7 +51,9 @@ def _overview(fitted: Fitted) -> Table:
         "Variance": variance,
         "Observations": observations,
         **_integration(fitted),
-        "Log-likelihood": f"{fitted.estimate.loglik:.3f}, with {fitted.parameters} parameters",
+        "REML log-likelihood"
+        if fitted.estimate.is_restricted
+        else "Log-likelihood": f"{fitted.estimate.loglik:.3f}, with {fitted.parameters} parameters",
         "AIC, BIC": f"{fitted.aic:.2f}, {fitted.bic:.2f}",
         "Converged": "NO" if diagnosis.failure(fitted) else "yes",
     }
@@ -55,13 +61,23 @@ def _overview(fitted: Fitted) -> Table:
 
 
 def _integration(fitted: Fitted) -> dict[str, str]:
-    encoders, nodes = fitted.specification.groups, fitted.estimate.nodes
+    encoders, estimate = fitted.specification.groups, fitted.estimate
     if not encoders:
         return {}
-    each = " for each effect" if len(encoders[0].effect_names) > 1 else ""
-    method = f"adaptive quadrature, {nodes} nodes{each}" if nodes else "Laplace approximation"
+    each = " for each effect" if sum(len(x.effect_names) for x in encoders) > 1 else ""
+    method = estimate.integrator if estimate.nodes else "Laplace approximation"
+    if method == Quadrature.name:
+        method += f", {estimate.nodes} nodes{each}"
     levels = ", ".join(dict.fromkeys(f"{len(x.levels):,} of {x.factor_name}" for x in encoders))
-    return {"Groups": levels, "Integration": method}
+    lines = {"Groups": levels, "Integration": method}
+    if estimate.error:
+        loglik, shift = (
+            f"{x:.1g}" if x < 1 else f"{x:.0f}" for x in np.maximum(estimate.error, 1e-9)
+        )
+        lines["Its error"] = (
+            f"about {loglik} in the log-likelihood, and {shift} SE in the estimates"
+        )
+    return lines
 
 
 def _groups(fitted: Fitted) -> list[str | Table]:
@@ -100,9 +116,9 @@ def _dispersion(fitted: Fitted) -> list[str | Table]:
     if "dispersion" not in fitted.estimate.parts:
         return []
     dispersion = inference.dispersion(fitted)
-    if dispersion is None:
+    if dispersion is None and not _vanishes(fitted, "dispersion"):
         return [_coefficients(fitted, "dispersion", "Log dispersion")]
-    if dispersion == 0:
+    if not dispersion:
         return [
             "Dispersion 0, on the boundary: the counts vary no more than a Poisson allows, so the "
             "law is the Poisson."
@@ -123,9 +139,28 @@ def _zeros(fitted: Fitted) -> list[str | Table]:
     if "zero" not in fitted.estimate.parts:
         return []
     event = "an extra zero" if fitted.specification.family.zeros is Zeros.INFLATED else "a zero"
-    if (
-        fitted.specification.encoders["zero"].is_shared
-        and fitted.estimate.parts["zero"].estimate[0] == -np.inf
-    ):
+    if _vanishes(fitted, "zero"):
         return [f"The probability of {event} is 0, on the boundary."]
     return [_coefficients(fitted, "zero", f"Logit of {event}")]
+
+
+def _shapes(fitted: Fitted) -> list[str | Table]:
+    if not (names := list(fitted.specification.family.shapes)):
+        return []
+    table = inference.variance_intervals(fitted, 0.95).loc[names]
+    rows = [
+        (name, *("-" if math.isnan(x) else number(x) for x in own))
+        for name, *own in table.itertuples()
+    ]
+    blocks: list[str | Table] = [Table(("Shape", HEADER[0], *HEADER[-2:]), rows)]
+    for name in names:
+        if np.isinf(free := fitted.estimate.parts[name].estimate[0]):
+            blocks.append(f"`{name}` is on the boundary: the likelihood is highest at that limit.")
+        elif np.isnan(free):
+            blocks.append(f"With no dispersion, nothing determines `{name}`.")
+    return blocks
+
+
+def _vanishes(fitted: Fitted, part: str) -> bool:
+    is_shared = fitted.specification.encoders[part].is_shared
+    return is_shared and fitted.estimate.parts[part].estimate[0] == -np.inf

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxmix.api.fit import choose_integration
+from jaxmix.api.arguments import choose_integration
 from jaxmix.api.many_result import ManyFits
 from jaxmix.api.settings import computing
 from jaxmix.devices import as_line
 from jaxmix.estimate.many import ManyEstimator
 from jaxmix.estimate.search.loop import Status
+from jaxmix.formula.rows import Weights
 from jaxmix.formula.specification import specify
 from jaxmix.formula.tables.responses import Responses
 from jaxmix.laws.mixture import PoissonMixture
@@ -42,9 +43,13 @@ def fit_many(
             passes its own columns, and gets the results of all.
     """
     chosen, mesh = find_family(family, Zeros.PLAIN), as_line(mesh)
+    if chosen.shapes:
+        raise ValueError(
+            f"`fit_many` takes no family with shapes, such as {chosen.name}. Use `fit`."
+        )
     with computing():
         specification, design, source = specify(
-            {"mean": formula}, data, chosen, None, has_response=False
+            {"mean": formula}, data, chosen, Weights(), has_response=False
         )
     if [group.effect_names for group in specification.groups] not in ([], [["Intercept"]]):
         raise ValueError(

@@ -21,7 +21,6 @@ from jax import Array
 from jaxmix.analysis import diagnosis, groups, inference, prediction
 from jaxmix.analysis.checks.check import CheckReport
 from jaxmix.analysis.fitted import Fitted
-from jaxmix.analysis.log_likelihood import log_likelihood
 from jaxmix.analysis.prediction_intervals import prediction_intervals
 from jaxmix.analysis.profile import profile_intervals
 from jaxmix.analysis.report import Report
@@ -31,6 +30,7 @@ from jaxmix.analysis.simulation import simulate
 from jaxmix.analysis.summary import summarize
 from jaxmix.api.settings import computing
 from jaxmix.laws.base import CountLaw
+from jaxmix.likelihood.function import LogLikelihood
 from jaxmix.model.regression import CountRegression
 from jaxmix.storage import files
 
@@ -63,7 +63,7 @@ class Fit:
 
     @property
     def nobs(self) -> int:
-        """The number of observations, counting each row as often as its weight."""
+        """The number of observations, counting each row as often as its `freq_weights`."""
         return self._fitted.nobs
 
     @property
@@ -102,6 +102,12 @@ class Fit:
         return self._if_modelled("dispersion", inference.standard_errors)
 
     @property
+    def shapes(self) -> pd.Series:
+        """The family's further parameters, such as the Poisson-Tweedie's `power`. Most have none."""
+        names = list(self._fitted.specification.family.shapes)
+        return self.variance_confint()["estimate"][names]
+
+    @property
     def zero_coef(self) -> pd.Series | None:
         """The coefficients of the logit of an extra zero or, in a hurdle model, of any zero."""
         return self._if_modelled("zero", inference.coefficients)
@@ -113,7 +119,7 @@ class Fit:
 
     @property
     def group_sd(self) -> dict[str, pd.Series]:
-        """For each grouping, the SD of each of its effects."""
+        """For each grouping, the SD of each of its effects. One outside the mean is as `"zero:g"`."""
         return groups.standard_deviations(self._fitted)
 
     @property
@@ -148,8 +154,16 @@ class Fit:
         return jax.tree.map(jnp.asarray, self._fitted.estimate.model)
 
     def log_likelihood(self, model: CountRegression) -> Array:
-        """The marginal log-likelihood, as a pure JAX function of a module like `model`."""
-        return log_likelihood(self._fitted, model)
+        """The marginal log-likelihood, as a pure JAX function of a module like `model`.
+
+        It is by the fit's own method, and is not the restricted one under `reml=True`.
+        """
+        design, estimate = self._fitted.design, self._fitted.estimate
+        error = float(self._fitted.integration.allowed_error(design))
+        function = LogLikelihood.of(
+            design, estimate.model, estimate.nodes or 0, error, estimate.effects
+        )
+        return function(model)
 
     def confint(
         self, *, level: float = 0.95, method: str = "wald", exp: bool = False
@@ -171,7 +185,7 @@ class Fit:
             return robust_covariance(self._fitted, cluster)
 
     def variance_confint(self, *, level: float = 0.95) -> pd.DataFrame:
-        """The group SDs and correlations and a shared dispersion: `estimate`, `lower` and `upper`."""
+        """Group SDs, correlations, a shared dispersion and shapes: `estimate`, `lower` and `upper`."""
         return inference.variance_intervals(self._fitted, level)
 
     def predict(self, data: Any = None, *, groups: str = "fitted") -> np.ndarray:

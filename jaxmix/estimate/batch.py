@@ -23,6 +23,7 @@ class Batch(eqx.Module):
     coordinates: Coordinates
     nobs: Array
     mesh: Mesh | None = eqx.field(static=True)  # whose devices divide the sets among them
+    is_restricted: bool = eqx.field(static=True, default=False)  # see `restricted.in_turn`
 
     @property
     def is_held(self) -> Bool[Numbers, " n"]:

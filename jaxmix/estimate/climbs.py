@@ -9,12 +9,13 @@ from jaxtyping import Int
 
 from jaxmix.effects.terms.base import Effects, Information
 from jaxmix.estimate.batch import Batch
-from jaxmix.estimate.integration import Integration, enough_nodes
+from jaxmix.estimate.integration import Errors, Integration, enough_nodes
 from jaxmix.estimate.objectives.base import Chosen, Params
 from jaxmix.estimate.objectives.independent import Independent
 from jaxmix.estimate.objectives.marginal import Marginal
 from jaxmix.estimate.search.loop import Search, Status, minimize
 from jaxmix.estimate.search.rival import Rival
+from jaxmix.numerics.subsets import select
 
 # The estimated Hessian settles most climbs in 10 steps. One that it has not settled in this many is
 # on a ridge, where it would need hundreds.
@@ -28,6 +29,7 @@ class Mode(NamedTuple):
     nodes: Int[np.ndarray, " sets"]
     effects: Effects
     information: Information
+    error: Errors
 
 
 def plain_climb(batch: Batch, nodes: int = 0, **options: Any) -> Callable[..., Search]:
@@ -70,11 +72,11 @@ class MarginalClimb(NamedTuple):
 
     def _finish(self, objective: Marginal, found: Search, chosen: Chosen) -> Search:
         unsure = chosen & (self.integration is not Integration.LAPLACE)
-        is_accurate = np.ones_like(chosen)
+        is_accurate, errors = np.ones_like(chosen), np.full((len(chosen), 2), np.nan)
         while (unsure := unsure & np.isfinite(found.best.value)).any():
             nodes = objective.nodes
-            objective, agrees = enough_nodes(objective, found.best, unsure, self.integration)
-            is_accurate = np.where(unsure, agrees, is_accurate)
+            objective, *verdict = enough_nodes(objective, found.best, unsure, self.integration)
+            is_accurate, errors = select(unsure, verdict, [is_accurate, errors])
             if (unsure := objective.nodes != nodes).any():
                 onward, objective = self._descend(objective, found.best.params, unsure)
                 found = found.continued(unsure, onward)
@@ -86,5 +88,5 @@ class MarginalClimb(NamedTuple):
             last.best,
             np.where(is_accurate, last.status, Status.INACCURATE),
             found.steps + last.steps,
-            Mode(objective.nodes, integral.effects, integral.information),
+            Mode(objective.nodes, integral.effects, integral.information, errors),
         )

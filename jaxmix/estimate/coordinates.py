@@ -1,6 +1,7 @@
 """The coordinates of the search: one flat vector, in which boundaries are ordinary points."""
 
-from typing import Any
+import dataclasses
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -14,6 +15,9 @@ from jaxmix.model.regression import CountRegression
 from jaxmix.numerics.arrays import Numbers
 
 ROOT_FLOOR = 1e-60  # keeps the logarithm of a squared root finite
+# Below this root, a part adds a millionth to the variance, and leaves nothing to determine what acts
+# through it. Such a coordinate is given this curvature, which is a standard error of 1,000.
+IDLE_ROOT, IDLE_CURVATURE = 1e-3, 1e-6
 
 
 def unravel[Tree](like: Tree, flat: Any) -> Tree:
@@ -35,6 +39,27 @@ class Coordinates(eqx.Module):
     template: CountRegression  # gives the shapes of the leaves; its covariances are identities
     is_held: Bool[Numbers, " n"]  # where it started: padding, or a parameter that is given
     unit: Float[Numbers, "*sets n"]  # 0 where a coordinate is no root
+    # A root's place, with the places of what acts only through it: its part's SDs, or the law's shapes.
+    dependents: tuple[tuple[int, tuple[int, ...]], ...] = eqx.field(static=True, default=())
+
+    def holding(self, places: np.ndarray) -> Self:
+        is_held = np.array(self.is_held)
+        is_held[places] = True
+        return dataclasses.replace(self, is_held=is_held)
+
+    def is_idle(self, params: np.ndarray) -> Bool[np.ndarray, "sets n"]:
+        is_idle = np.zeros(params.shape, bool)
+        for root, places in self.dependents:
+            is_idle[:, places] = abs(params[:, [root]]) < IDLE_ROOT
+        return is_idle
+
+    def without_idle(self, params: np.ndarray, total: Quadratic) -> Quadratic:
+        """With no slope in the idle coordinates, which would otherwise wander."""
+        if not self.dependents or not (is_idle := self.is_idle(params)).any():
+            return total
+        own = IDLE_CURVATURE * np.eye(params.shape[1])
+        hessian = np.where(is_idle[..., None] | is_idle[:, None], own, total.hessian)
+        return Quadratic(total.value, np.where(is_idle, 0, total.gradient), hessian)
 
     @property
     def is_root(self) -> Bool[np.ndarray, " n"]:

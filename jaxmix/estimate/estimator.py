@@ -1,5 +1,6 @@
 """Maximum likelihood for sets of counts on one design. Call it with 64-bit floats enabled."""
 
+import functools
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -8,7 +9,7 @@ import optax
 from jax.sharding import Mesh
 from jaxtyping import Float
 
-from jaxmix.estimate import readout
+from jaxmix.estimate import readout, restricted
 from jaxmix.estimate.batch import Batch
 from jaxmix.estimate.climbs import MarginalClimb, plain_climb
 from jaxmix.estimate.identify import Identified, identify, identify_design
@@ -23,6 +24,7 @@ from jaxmix.estimate.warm_start import WarmStart
 from jaxmix.model.design import Design
 from jaxmix.model.families import Family
 from jaxmix.model.padding import Padding
+from jaxmix.model.regression import CountRegression
 
 type Counts = Float[np.ndarray, "sets rows"]  # NaN where missing
 
@@ -51,14 +53,16 @@ class Estimator(NamedTuple):
         starts = starting_points(batch, self.prepared.shares, chosen)
         if warm_start:
             starts = starts._replace(first=warm_start.params(self.prepared, batch.coordinates))
-        if rough or not self.design.terms:
+        if rough or not batch.design.terms:
             climb = plain_climb(batch, optimizer=self.optimizer, **rough)
             return highest(climb, batch.coordinates, starts, chosen)[0]
         if self.integration is not Integration.AS_NEEDED:
             return self._marginal(batch, starts, chosen, self.integration)[0]
         found, has_rivals = self._marginal(batch, starts, chosen, Integration.LAPLACE)
+        suffices, errors = laplace_suffices(batch, found, chosen)
+        found = found._replace(integral=found.integral._replace(error=errors))
         # Laplace's method may also put two maxima in the wrong order.
-        if not (needy := chosen & (has_rivals | ~laplace_suffices(batch, found, chosen))).any():
+        if not (needy := chosen & (has_rivals | ~suffices)).any():
             return found
         starts = starts._replace(
             first=np.where(found.converged[:, None], found.best.params, starts.first)
@@ -86,15 +90,38 @@ def estimate(
     optimizer: optax.GradientTransformation | None = None,
     mesh: Mesh | None = None,
     warm_start: WarmStart | None = None,
+    is_restricted: bool = False,
 ) -> Estimate:
     """For the design's own counts. With a mesh, its devices divide the rows."""
+    integration = integration if design.terms else Integration.LAPLACE
     identified, counts = identify(family, design), design.count[None]
     with jax.set_mesh(mesh):
         prepared = prepare(family, design, identified, Padding.for_fit(design), mesh)
         estimator = Estimator(design, identified, prepared, integration, optimizer)
         batch = prepared.batch(counts)
-        found = estimator.maximize(batch, np.ones(1, bool), warm_start)
+        maximize = functools.partial(
+            estimator.maximize, chosen=np.ones(1, bool), warm_start=warm_start
+        )
+        if not is_restricted:
+            found = maximize(batch)
+        elif integration is Integration.LAPLACE:
+            found = restricted.jointly(maximize, batch)
+        else:
+            found = restricted.in_turn(maximize, batch)
     reading, found = jax.tree.map(
         lambda x: np.asarray(x)[0], (estimator.read(batch, found, counts), found)
     )
-    return readout.in_full(reading, found, design, identified, prepared)
+    return readout.in_full(reading, found, design, identified, prepared, is_restricted)
+
+
+def starting_model(family: Family, design: Design) -> CountRegression:
+    """Where a search would begin."""
+    own = Estimator.for_any_counts(family, design, Integration.LAPLACE, Padding.for_fit(design))
+    batch = own.prepared.batch(design.count[None])
+    first = starting_points(batch, own.prepared.shares, np.ones(1, bool)).first
+    model = batch.coordinates.unravel(batch.coordinates.leaves(first)[0][0])
+    bases = {part: known.basis for part, known in own.identified.items()}
+    coef = {part: x.transform @ model.coef[part][: x.rank] for part, x in bases.items()}
+    pairs = zip(model.group_factors, own.prepared.transforms, strict=True)
+    covariances = (x.with_matrix(readout.triangular(change @ x.matrix)[0]) for x, change in pairs)
+    return CountRegression(family, coef, tuple(covariances))

@@ -38,7 +38,9 @@ def identify(family: Family, design: Design) -> dict[str, Identified]:
     counted = present & (design.count >= least)
     mean = _identify(design.predictors["mean"], design.weight * counted, design.count == least)
     if (mean.informative != present).any() and not all(
-        determines_covariance(g, design.weight * mean.informative) for g in design.terms
+        determines_covariance(g, design.weight * mean.informative)
+        for g in design.terms
+        if g.part == "mean"
     ):
         raise ValueError(
             "A group's slope rests on rows that say nothing of the mean, such as those of a level whose "
@@ -51,7 +53,9 @@ def identify(family: Family, design: Design) -> dict[str, Identified]:
         "zero": present if family.zeros is Zeros.HURDLE else mean.informative,
     }
     others = {
-        part: _identify(predictor, design.weight * rows[part], np.zeros_like(present))
+        part: _identify(
+            predictor, design.weight * rows.get(part, rows["dispersion"]), np.zeros_like(present)
+        )
         for part, predictor in design.predictors.items()
         if part != "mean"
     }

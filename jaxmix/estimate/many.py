@@ -99,7 +99,7 @@ class ManyEstimator:
             start = starting_points(batch, self._prepared.shares, chosen).first
         with np.errstate(divide="ignore"):
             start = np.where(is_root, coordinates.locate(np.log(dispersion)[:, None]), start)
-        held = dataclasses.replace(coordinates, is_held=coordinates.is_held | is_root)
+        held = coordinates.holding(is_root)
         climb = plain_climb(
             dataclasses.replace(batch, coordinates=held), good_enough=HELD_TOLERANCE
         )

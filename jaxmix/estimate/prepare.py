@@ -70,15 +70,15 @@ def prepare(
     length = round_up(len(design.count), math.lcm(padding.rows, row_mesh.size if row_mesh else 1))
     predictors, is_padding, unit = {}, [], []
     for part, known in identified.items():
-        is_root = part != "mean" and design.predictors[part].is_shared
+        is_shared = part != "mean" and design.predictors[part].is_shared
         predictors[part] = (
             design.predictors[part]
-            if is_root
+            if is_shared
             else _rotate(design.predictors[part], known, length, padding)
         )
         width = len(predictors[part].columns)
         is_padding.append(np.arange(width) >= known.basis.rank)
-        unit.append(np.full(width, UNITS[part] if is_root else 0.0))
+        unit.append(np.full(width, UNITS.get(part, 0.0) * is_shared))
     weights = {part: design.weight * known.informative for part, known in identified.items()}
     shares = {part: pad(weight / weight.sum(), length) for part, weight in weights.items()}
 
@@ -97,6 +97,7 @@ def prepare(
     coordinates = Coordinates(
         template, np.concatenate([*is_padding, entries > 0]), np.concatenate([*unit, entries])
     )
+    coordinates = dataclasses.replace(coordinates, dependents=_dependents(coordinates, terms))
 
     def sharding(x: np.ndarray) -> NamedSharding | None:
         return split_along(row_mesh, x.ndim - 1 if x.shape[-1] == length else None)
@@ -104,6 +105,14 @@ def prepare(
     arrays = with_idle_levels(padded, padding), shares
     without_counts, on_device = jax.device_put(arrays, row_mesh and jax.tree.map(sharding, arrays))
     return Prepared(without_counts, coordinates, on_device, transforms, design.weight, row_mesh)
+
+
+def _dependents(coordinates: Coordinates, terms: tuple) -> tuple[tuple[int, tuple[int, ...]], ...]:
+    places = coordinates.places
+    through = [(x.part, own.entries) for x, own in zip(terms, places.group_factors, strict=True)]
+    through += [("dispersion", places.coef[name]) for name in places.family.shapes]
+    pairs = ((int(places.coef[part][0]), tuple(own.tolist())) for part, own in through)
+    return tuple(pair for pair in pairs if coordinates.is_root[pair[0]])
 
 
 def _rotate(predictor: Predictor, known: Identified, length: int, padding: Padding) -> Predictor:

@@ -10,9 +10,11 @@ from jaxmix.effects.covariances.base import Covariance
 from jaxmix.estimate.coordinates import Coordinates
 from jaxmix.estimate.identify import Identified
 from jaxmix.estimate.prepare import Prepared
+from jaxmix.estimate.restricted import log_volume
 from jaxmix.estimate.results import ByRow, Coefficients, Estimate, GroupEstimate
 from jaxmix.estimate.search.loop import Search, Status
 from jaxmix.estimate.search.point import Point
+from jaxmix.likelihood.integrators.choice import integrator
 from jaxmix.model.design import Design
 from jaxmix.model.regression import CountRegression
 
@@ -51,6 +53,7 @@ def read(
     point, converged, places = found.best, found.converged[:, None], coordinates.places
     leaves, slopes, _ = coordinates.leaves(point.params)
     at_zero, unit, parts = point.at_zero & converged, np.asarray(coordinates.unit), {}
+    is_idle = coordinates.is_idle(point.params) & converged
     for part, known in identified.items():
         own, predictor = places.coef[part][: known.basis.rank], design.predictors[part]
         jacobian = known.basis.transform * slopes[:, None, own]
@@ -69,7 +72,8 @@ def read(
             np.where(vanishes, LOG_OF_ZERO, finite),
             np.where(vanishes, -1, direction),
         )
-        at_rest = np.where(known.basis.aliased | (se * reach > DRIFT_ERROR), np.nan, finite)
+        is_unknown = (se * reach > DRIFT_ERROR) | is_idle[:, own].any(axis=1, keepdims=True)
+        at_rest = np.where(known.basis.aliased | is_unknown, np.nan, finite)
         estimate = np.where(direction == 0, at_rest, np.copysign(np.inf, direction))
         parts[part] = PartReading(
             finite,
@@ -79,7 +83,7 @@ def read(
             np.where(vanishes[:, 0], np.sum((unit * point.variances)[:, own], axis=1), np.nan),
             informative & ~drifting,
         )
-    params = np.where(at_zero, 0, point.params)
+    params = np.where(at_zero | is_idle, 0, point.params)
     return Reading(parts, jax.tree.map(lambda at: params[:, at], places.group_factors))
 
 
@@ -89,6 +93,7 @@ def in_full(
     design: Design,
     identified: dict[str, Identified],
     prepared: Prepared,
+    is_restricted: bool,
 ) -> Estimate:
     """One set's, with the joint errors of all its parameters, and its effects."""
     point, places, parts = found.best, prepared.coordinates.places, {}
@@ -97,7 +102,7 @@ def in_full(
         own_errors = errors[:, places.coef[part][: own.jacobian.shape[1]]] @ own.jacobian.T
         basis = identified[part].whole
         parts[part] = Coefficients(own.estimate, own_errors, basis, float(own.root_variance))
-    nodes, effects, information = found.integral or (0, (), {})
+    nodes, effects, information, error = found.integral or (0, (), {}, np.nan)
     changes = jax.tree.map(lambda at: errors[:, at], places.group_factors)
     own_effects = [x[: term.levels] for x, term in zip(effects, design.terms, strict=True)]
     groups = tuple(map(_group, reading.covariances, changes, prepared.transforms, own_effects))
@@ -108,8 +113,11 @@ def in_full(
         parts,
         groups,
         ByRow(mean.informative, mean.separated, information),
+        integrator(design, nodes * (nodes > 1)).name,
         int(nodes) if nodes > 1 else None,
-        -float(point.value),
+        None if np.isnan(error).any() else tuple(error.tolist()),
+        is_restricted,
+        float(is_restricted and log_volume(mean.basis)) - float(point.value),
         Status(int(found.status)),
         int(found.steps),
         float(point.decrement) / 2,
@@ -128,12 +136,16 @@ def _independent_errors(
 def _group(
     covariance: Covariance, errors: Covariance, transform: np.ndarray, effects: np.ndarray
 ) -> GroupEstimate:
-    """Undoing the change of basis spoils the triangle. Rotating the standard effects restores it."""
-    rotation, triangle = np.linalg.qr((transform @ covariance.matrix).T)
-    signs = np.where(np.diagonal(triangle) < 0, -1, 1)
-    return GroupEstimate(
-        covariance.with_matrix(triangle.T * signs + 0.0),
-        effects @ rotation * signs,
-        np.diagonal(covariance.matrix) == 0,
-        transform @ errors.matrix @ rotation * signs,
+    root, rotation = triangular(transform @ covariance.matrix)
+    is_singular, own_errors = (
+        covariance.matrix.diagonal() == 0,
+        transform @ errors.matrix @ rotation,
     )
+    return GroupEstimate(covariance.with_matrix(root), effects @ rotation, is_singular, own_errors)
+
+
+def triangular(root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A change of basis spoils a root's triangle. This rotation of the standard effects restores it."""
+    rotation, triangle = np.linalg.qr(root.T)
+    signs = np.where(np.diagonal(triangle) < 0, -1, 1)
+    return triangle.T * signs + 0.0, rotation * signs

@@ -48,7 +48,11 @@ class Estimate(NamedTuple):
     parts: dict[str, Coefficients]
     groups: tuple[GroupEstimate, ...]
     by_row: ByRow | None  # a file does not hold it
+    integrator: str  # its name
     nodes: int | None  # along each axis, unless the method was Laplace's
+    # What that integral may be off by: in the log-likelihood, and in an estimate's standard errors.
+    error: tuple[float, float] | None  # None if it was not estimated
+    is_restricted: bool  # by REML
     loglik: float
     status: Status
     steps: int

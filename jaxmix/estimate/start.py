@@ -1,5 +1,6 @@
 """Where the search begins."""
 
+import collections
 from typing import Any, NamedTuple
 
 import jax
@@ -24,6 +25,7 @@ LEAST_EXCESS = 0.3
 MOST_DISPERSION = 10.0
 EXTRA_ZERO_SHARE = 0.3  # of the observed zeros
 LEAST_SPREAD, MOST_SPREAD = 0.05, 2.0  # variances of the log rate
+OTHER_SPREAD = 0.5  # that of the effects on the zeros or the dispersion, which moments hardly show
 # The wide start. Zeros hide how low a group's rate is, so its SD is this many times that of the log
 # counts: in random problems, 2 reached more of the highest maxima than 1.
 WIDENING, WIDE_DISPERSION = 2.0, 0.3
@@ -53,7 +55,9 @@ class _Rough(NamedTuple):
 def starting_points(batch: Batch, shares: dict[str, Array], chosen: Chosen) -> Starts:
     """`shares` holds the weights, summing to 1, under which each part's columns are orthonormal."""
     template, predictors = batch.coordinates.template, batch.design.predictors
-    family, factors = template.family, template.group_factors
+    family, terms, sds = template.family, batch.design.terms, collections.Counter[str]()
+    for term, own in zip(terms, template.group_factors, strict=True):
+        sds[term.part] += own.is_sd.sum()
     shared = predictors["mean"], shares["mean"], shares.get("zero", shares["mean"])
     rough = jax.device_get(_of_each_set(batch.mesh, shared, chosen, batch.design.count))
     places, unit = batch.coordinates.places, np.asarray(batch.coordinates.unit)
@@ -61,14 +65,15 @@ def starting_points(batch: Batch, shares: dict[str, Array], chosen: Chosen) -> S
     def point(lift: Any, dispersion: Any, zero_odds: Any, group_variance: Any) -> Params:
         params, levels = np.empty(unit.shape), {"dispersion": dispersion, "zero": zero_odds}
         for part, at in places.coef.items():
-            params[:, at] = (
-                rough.coef + lift * rough.constant
-                if part == "mean"
-                else _at_level(levels[part], predictors[part], shares[part], unit[:, at])
-            )
-        effects = sum(term.shape[1] for term in batch.design.terms)
-        for factor, place in zip(factors, places.group_factors, strict=True):
-            params[:, place.entries] = np.sqrt(group_variance / effects) * factor.is_sd
+            if part == "mean":
+                params[:, at] = rough.coef + lift * rough.constant
+            elif shape := family.shapes.get(part):
+                params[:, at] = shape.unconstrain(shape.start)
+            else:
+                params[:, at] = _at_level(levels[part], predictors[part], shares[part], unit[:, at])
+        for term, own in zip(terms, places.group_factors, strict=True):
+            variance = group_variance if term.part == "mean" else OTHER_SPREAD
+            params[:, own.entries] = np.sqrt(variance / max(sds[term.part], 1)) * own.is_sd
         return np.where(chosen[:, None], params, 0)
 
     dispersion = np.minimum(rough.dispersion, MOST_DISPERSION)
@@ -76,7 +81,7 @@ def starting_points(batch: Batch, shares: dict[str, Array], chosen: Chosen) -> S
     scale = rough.typical ** (2 - family.power)
     zeros = rough.zeros * (EXTRA_ZERO_SHARE if family.zeros is Zeros.INFLATED else 1)
     odds = (zeros + 0.01) / (1.01 - zeros)
-    if not factors:
+    if not sds["mean"]:
         return Starts(point(rough.lift, dispersion * scale, odds, 0), None)
 
     # Groups take a share of that spread, and with it lower the median rate.

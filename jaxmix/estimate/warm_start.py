@@ -29,6 +29,9 @@ class WarmStart(NamedTuple):
             # The columns are orthonormal under the shares, so this is least squares.
             weighted = columns * np.asarray(prepared.shares[part])[:rows]
             leaves[places.coef[part]] = np.vecdot(weighted, linear - offset + np.zeros(rows))
+        for name, shape in places.family.shapes.items():
+            if name not in self.model.coef:
+                leaves[places.coef[name]] = shape.unconstrain(shape.start)
         for grouping, at in zip(prepared.design.terms, places.group_factors, strict=True):
             root = np.linalg.cholesky(self._covariance(grouping))
             leaves[at.entries] = at.with_matrix(root).entries

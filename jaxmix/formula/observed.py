@@ -32,15 +32,12 @@ def read_rows(specification: Specification, data: Any) -> tuple[Design, NewRows,
     Rows with a missing value are left out with a warning, as in a fit.
     """
     assert specification.response is not None
-    weights = [specification.freq_weights] if specification.freq_weights else []
-    names = specification.response.columns() + weights + _predictors(specification)
-    table, weight, positions = rows.usable_rows(
-        specification.read(data, names), specification.freq_weights
-    )
+    names = specification.response.columns() + specification.weighting.columns
+    given = specification.read(data, names + _predictors(specification))
+    table, positions, *_ = usable = rows.usable_rows(given, specification.weighting)
     count, new = _counts(specification, table), specification.encode_table(table, "fitted")
     rows.check_truncation(specification.response.name, count, specification.family, table)
-    weight = rows.without_unexposed(weight, count, new.predictors["mean"], table)
-    return Design(count, weight, new.predictors), new, positions
+    return usable.design(count, new.predictors), new, positions
 
 
 def with_own_groups(specification: Specification, design: Design, new: NewRows) -> Design:

@@ -1,6 +1,6 @@
 """Which rows are fitted, and whether their counts and weights make sense."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,37 @@ from jaxmix.formula.language.tree import Expression
 from jaxmix.formula.tables.table import Table
 from jaxmix.formula.tables.totals import check_no_total
 from jaxmix.messages import DataWarning, warn
-from jaxmix.model.design import Predictor
+from jaxmix.model.design import Design, Predictor, Predictors
 from jaxmix.model.families import Family, Zeros
+
+
+class Weights(NamedTuple):
+    """The columns that `fit` takes under these names."""
+
+    freq_weights: str | None = None
+    weights: str | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        for argument, name in self._asdict().items():
+            if not isinstance(name, str | None):
+                raise TypeError(f"`{argument}` must be the name of a column.")
+        return [name for name in self if name is not None]
+
+
+class Usable(NamedTuple):
+    """The rows with no missing value and a weight above 0."""
+
+    table: Table
+    positions: np.ndarray
+    frequency: np.ndarray
+    weight: np.ndarray | None
+
+    def design(self, count: np.ndarray, predictors: Predictors) -> Design:
+        frequency = _without_unexposed(self.frequency, count, predictors["mean"], self.table)
+        if self.weight is None:
+            return Design(count, frequency, predictors)
+        return Design(count, frequency * self.weight, predictors, frequency=frequency)
 
 
 def check_truncation(response: str, count: np.ndarray, family: Family, table: Table) -> None:
@@ -34,8 +63,7 @@ def check_counts(response: str, count: np.ndarray, family: Family, table: Table)
         )
 
 
-def usable_rows(given: Table, freq_weights: str | None) -> tuple[Table, np.ndarray, np.ndarray]:
-    """Those with no missing value and a weight above 0, with their weights and their positions."""
+def usable_rows(given: Table, names: Weights) -> Usable:
     is_used = given.is_complete
     if given.missing:
         tally = ", ".join(f"{gaps.sum()} in `{name}`" for name, gaps in given.missing.items())
@@ -46,26 +74,44 @@ def usable_rows(given: Table, freq_weights: str | None) -> tuple[Table, np.ndarr
             DataWarning,
         )
     table, positions = given.take(is_used), np.flatnonzero(is_used)
-    weight = np.ones(len(table))
-    if freq_weights and len(table):
-        column = Expression.of_column(freq_weights)
-        weight = whole_numbers(column, table.columns[freq_weights], table, "The frequency weight")
-        table, positions, weight = table.take(weight > 0), positions[weight > 0], weight[weight > 0]
-    if not len(table):
-        raise ValueError("There are no rows to fit.")
-    return table, weight, positions
+    frequency, weight = np.ones(len(table)), None
+    if (name := names.freq_weights) is not None and len(table):
+        column = Expression.of_column(name)
+        frequency = whole_numbers(column, table.columns[name], table, "The frequency weight")
+    if (name := names.weights) is not None and len(table):
+        weight = one_number(Expression.of_column(name), table.columns[name])
+        _require(
+            np.isfinite(weight) & (weight >= 0),
+            weight,
+            table,
+            f"The weight `{name}`",
+            "a finite number",
+        )
+    if not (kept := (frequency > 0) & (weight is None or weight > 0)).any():
+        raise ValueError(
+            "There are no rows to fit" + (": every weight is 0." if len(table) else ".")
+        )
+    if kept.all():
+        return Usable(table, positions, frequency, weight)
+    weight = None if weight is None else weight[kept]
+    return Usable(table.take(kept), positions[kept], frequency[kept], weight)
 
 
 def whole_numbers(expression: Expression, values: Any, table: Table, role: str) -> np.ndarray:
     numbers = one_number(expression, values)
     whole = np.isfinite(numbers) & (numbers >= 0) & (numbers == np.floor(numbers))
-    if not whole.all():
-        first = int(np.argmin(whole))
-        raise ValueError(
-            f"{role} `{expression.name}` must be a whole number, 0 or more, but is {numbers[first]} "
-            f"in {table.row_name(first)}."
-        )
+    _require(whole, numbers, table, f"{role} `{expression.name}`", "a whole number")
     return numbers
+
+
+def _require(
+    is_valid: np.ndarray, numbers: np.ndarray, table: Table, subject: str, kind: str
+) -> None:
+    if not is_valid.all():
+        first = int(np.argmin(is_valid))
+        raise ValueError(
+            f"{subject} must be {kind}, 0 or more, but is {numbers[first]} in {table.row_name(first)}."
+        )
 
 
 def require_finite(is_valid: np.ndarray, subject: str, values: np.ndarray, table: Table) -> None:
@@ -77,7 +123,7 @@ def require_finite(is_valid: np.ndarray, subject: str, values: np.ndarray, table
         )
 
 
-def without_unexposed(
+def _without_unexposed(
     weight: np.ndarray, count: np.ndarray, predictor: Predictor, table: Table
 ) -> np.ndarray:
     """Weights that are 0 where the exposure is: such a row's count of 0 was certain."""

@@ -70,7 +70,7 @@ class Specification(NamedTuple):
 
     formulas: dict[str, str]  # as given, for each part that has one
     response: Expression | None  # None if the counts come from elsewhere
-    freq_weights: str | None
+    weighting: rows.Weights
     family: Family
     encoders: dict[str, Encoder]
     groups: tuple[GroupEncoder, ...]
@@ -116,14 +116,12 @@ def specify(
     formulas: dict[str, str],
     data: Any,
     family: Family,
-    freq_weights: str | None,
+    weighting: rows.Weights,
     *,
     has_response: bool = True,
 ) -> tuple[Specification, Design, Source]:
     """With no response, the counts come from elsewhere, and those of the design are 0."""
-    if not isinstance(freq_weights, str | None):
-        raise TypeError("`freq_weights` must be the name of a column.")
-    weights = [freq_weights] if freq_weights else []
+    weights = weighting.columns
     response, sides = _parse(formulas, data, weights, has_response)
     expressions = [
         *filter(None, [response]),
@@ -136,7 +134,7 @@ def specify(
     )
     given = read_table(data, columns + others).keeping_gaps(filled)
     _check_text(given, [*expressions, *map(Expression.of_column, weights)])
-    table, weight, positions = rows.usable_rows(given, freq_weights)
+    table, positions, weight, _ = usable = rows.usable_rows(given, weighting)
 
     count = np.zeros(len(table))
     if response:
@@ -149,21 +147,21 @@ def specify(
         for offset in encoders[part].offsets:
             check_logged(offset, table, predictors[part].columns, count)
     groups = learn_groups({part: side.groups for part, side in sides.items()}, table, weight)
-    row_effect = _find_row_effect(groups, family, predictors["mean"], weight)
+    row_effect = (
+        None if weighting.weights else _find_row_effect(groups, family, predictors["mean"], weight)
+    )
     if row_effect:
         family, groups = FAMILIES["pln"], [pair for pair in groups if pair[0].name != row_effect]
-    if family.has_dispersion and "dispersion" not in sides:
-        encoders["dispersion"], predictors["dispersion"] = learn(
-            CONSTANT, table, weight, is_mean=False
-        )
+    for part in ["dispersion"] * family.has_dispersion + list(family.shapes):
+        if part not in sides:
+            encoders[part], predictors[part] = learn(CONSTANT, table, weight, is_mean=False)
 
-    weight = rows.without_unexposed(weight, count, predictors["mean"], table)
     types = {name: ColumnType.of(table.columns[name], name in filled) for name in columns}
     left_out = int(np.sum(~given.is_complete))
     specification = Specification(
         formulas,
         response,
-        freq_weights,
+        weighting,
         family,
         encoders,
         tuple(encoder for encoder, _ in groups),
@@ -173,7 +171,7 @@ def specify(
     )
     labels = {name: table.columns[name] for name in encoders["mean"].label_columns}
     source = Source(snapshot(data), positions, table.index, labels)
-    return specification, with_groups(Design(count, weight, predictors), groups), source
+    return specification, with_groups(usable.design(count, predictors), groups), source
 
 
 def _parse(
@@ -195,10 +193,6 @@ def _parse(
         if left:
             raise ValueError(
                 f"A formula for the zeros or the dispersion has the form `~ terms`, not `{formula}`."
-            )
-        if sides[part].groups:
-            raise ValueError(
-                f"Group effects enter only the mean, not the zeros or the dispersion: `{formula}`."
             )
     return response, sides
 

@@ -16,6 +16,9 @@ from jaxmix.model.regression import CountRegression
 from jaxmix.numerics.autodiff import diagonal_jacobian, stored
 from jaxmix.numerics.chunks import map_in_chunks
 
+# A node of an integral that is this far out has no mass, and must not overflow.
+MAX_PREDICTOR = {"float32": 40.0, "float64": 200.0}
+
 
 class Inputs(NamedTuple):
     """All that depends on the parameters."""
@@ -34,9 +37,13 @@ class Rows(eqx.Module):
     solver: Solver
 
     @property
+    def parts_with_effects(self) -> list[str]:
+        return sorted({term.part for term in self.terms})
+
+    @property
     def parts(self) -> list[str]:
         """Those in which derivatives are taken: the mean, and any other that has effects."""
-        return sorted({"mean", *(term.part for term in self.terms)})
+        return sorted({"mean", *self.parts_with_effects})
 
     def linear_at(self, inputs: Inputs, effects: Effects) -> Linear:
         return with_effects(inputs.linear, self.terms, inputs.loadings, effects)
@@ -71,6 +78,10 @@ def split(model: CountRegression, design: Design) -> tuple[Rows, Inputs]:
 def finite(linear: Linear) -> Linear:
     """A row with no exposure has no weight, but its log-probability must still be finite."""
     return {part: jnp.where(x == -jnp.inf, 0, x) for part, x in linear.items()}
+
+
+def capped(predictor: Array) -> Array:
+    return jnp.minimum(predictor, MAX_PREDICTOR[predictor.dtype.name])
 
 
 def convex(information: Information) -> Information:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxmix.effects.terms.base import Effects, Information, Loadings, to_levels, with_effects
+from jaxmix.effects.terms.base import Effects, Information, Loadings, Term, to_levels, with_effects
 from jaxmix.likelihood.conditional import Inputs, Rows, convex
 from jaxmix.model.design import Linear
 
@@ -98,7 +98,9 @@ def _search(inputs: Inputs, rows: Rows, start: Effects) -> Effects:
     def advance(search: _Search) -> _Search:
         trial = jax.tree.map(operator.add, search.accepted, search.step)
         _, slope, curvature = rows.derivatives(rows.linear_at(inputs, trial), 2)
-        score = jax.tree.map(operator.sub, to_levels(terms, loadings, slope), trial)
+        score = jax.tree.map(
+            operator.sub, to_levels(terms, loadings, slope), prior_pull(terms, trial)
+        )
         # If rows that curve upward spoil the matrix, the next try ignores that.
         exact = jax.tree.map(operator.neg, curvature)
         factor = rows.factorize(loadings, _where(search.is_cautious, convex(exact), exact))
@@ -125,6 +127,11 @@ def _search(inputs: Inputs, rows: Rows, start: Effects) -> Effects:
     return jax.tree.map(
         lambda x, step: jnp.where(last.is_done, x + step, jnp.nan), last.accepted, last.step
     )
+
+
+def prior_pull(terms: tuple[Term, ...], effects: Effects) -> Effects:
+    """Minus the slope of the prior's log density."""
+    return tuple(term.precision * u for term, u in zip(terms, effects, strict=True))
 
 
 def dot(a: Effects, b: Effects) -> Any:

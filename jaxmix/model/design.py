@@ -35,13 +35,22 @@ type Linear = dict[str, Array]  # their values
 
 
 class Design(NamedTuple):
-    """Counts, how many times each row stands, and what predicts them."""
+    """Counts, the weights of their log-probabilities, and what predicts them."""
 
     count: Float[Numbers, " rows"]
     weight: Float[Numbers, " rows"]
     predictors: Predictors
     terms: tuple[Any, ...] = ()  # of random effects
     solver: Any = None  # for those, if there are any
+    frequency: Float[Numbers, " rows"] | None = None  # if that is not all that the weight is
+
+    @property
+    def times(self) -> Float[np.ndarray, " rows"]:
+        """How many observations each row stands for."""
+        return self.weight if self.frequency is None else self.frequency
+
+    def unweighted(self) -> "Design":
+        return self._replace(weight=self.times, frequency=None)
 
     def with_terms(self, terms: Sequence[Any], nesting: Nesting | None = None) -> "Design":
         solver = (nesting or Nesting.of(terms)).solver([term.shape for term in terms])
@@ -49,22 +58,24 @@ class Design(NamedTuple):
 
     def copies(self) -> Int[np.ndarray, " observations"]:
         """Each row's position, as many times as it stands."""
-        if self.weight.sum() > MAX_OBSERVATIONS:
+        if self.times.sum() > MAX_OBSERVATIONS:
             raise ValueError(
                 f"The weights stand for more than {MAX_OBSERVATIONS:,} rows, too many to write out."
             )
-        return np.repeat(np.arange(len(self.weight)), self.weight.astype(int))
+        return np.repeat(np.arange(len(self.weight)), self.times.astype(int))
 
     def fingerprint(self) -> Float[np.ndarray, " sums"]:
         """A few sums that other rows would hardly share, and that the order of the rows leaves alone."""
         columns, offset = self.predictors["mean"]
         size = abs(np.vstack([np.ones(len(offset)), np.nan_to_num(offset, neginf=0), columns]))
-        return size @ (self.weight * np.sqrt(1 + self.count))
+        return size @ (self.times * np.sqrt(1 + self.count))
 
     def repeated(self) -> "Design":
-        """The design that its weights stand for."""
+        """The design that its frequencies stand for."""
         at = self.copies()
-        return self.map_rows(lambda x: x[..., at])._replace(weight=np.ones(len(at)))
+        own = self.map_rows(lambda x: x[..., at])
+        frequency = None if self.frequency is None else np.ones(len(at))
+        return own._replace(weight=own.weight / own.times, frequency=frequency)
 
     def map_rows(self, function: Callable[[Any], Any]) -> "Design":
         """Apply `function` to every array that has an entry for each row."""
@@ -73,5 +84,5 @@ class Design(NamedTuple):
             for part, own in self.predictors.items()
         }
         terms = tuple(term.map_rows(function) for term in self.terms)
-        count, weight = jax.tree.map(function, (self.count, self.weight))
-        return self._replace(count=count, weight=weight, predictors=predictors, terms=terms)
+        count, weight, frequency = jax.tree.map(function, (self.count, self.weight, self.frequency))
+        return Design(count, weight, predictors, terms, self.solver, frequency)

@@ -14,6 +14,8 @@ from jaxmix.laws.mixture import PoissonMixture
 from jaxmix.laws.poisson import Poisson
 from jaxmix.laws.poisson_inverse_gaussian import PoissonInverseGaussian
 from jaxmix.laws.poisson_lognormal import PoissonLogNormal
+from jaxmix.laws.poisson_tweedie import PoissonTweedie
+from jaxmix.laws.shape import Shape
 from jaxmix.laws.zero_truncated import ZeroTruncated
 from jaxmix.messages import suggestion
 
@@ -55,6 +57,18 @@ class Family:
         return not issubclass(self.mixture, Poisson)
 
     @property
+    def shapes(self) -> dict[str, Shape]:
+        """Each is a part of the model, which all the rows share."""
+        return self.mixture.shapes
+
+    def contains(self, other: "Family") -> bool:
+        """Whether the other's mixing law is this one at ordinary values, or at a dispersion of 0."""
+        if self.shapes and not other.has_dispersion:
+            return False  # the shapes would then mean nothing, and the χ² law fails
+        members = (self.mixture, *MEMBERS.get(self.mixture, ()))
+        return not other.has_dispersion or (other.mixture in members and other.power == self.power)
+
+    @property
     def variance_function(self) -> str:
         excess = " + dispersion * mean" + ("" if self.power == 1 else f"^{self.power}")
         return "mean" + (excess if self.has_dispersion else "")
@@ -73,7 +87,7 @@ class Family:
             where = linear["mean"].__array_namespace__().where  # NumPy's needs no compiling
             finite_log_mean = where(linear["mean"] == -math.inf, 0, linear["mean"])
             parameters["log_dispersion"] = linear["dispersion"] + (self.power - 2) * finite_log_mean
-        law = self.mixture(**parameters)
+        law = self.mixture(**parameters, **{f"free_{name}": linear[name] for name in self.shapes})
         match self.zeros:
             case Zeros.INFLATED:
                 return ZeroInflated(law, extra_zero_logit=linear["zero"])
@@ -90,7 +104,9 @@ FAMILIES = {
     "nb1": Family("negative binomial (NB1)", GammaPoisson, power=1),
     "pln": Family("Poisson-lognormal (PLN)", PoissonLogNormal),
     "pig": Family("Poisson-inverse Gaussian (PIG)", PoissonInverseGaussian),
+    "poisson_tweedie": Family("Poisson-Tweedie", PoissonTweedie),
 }
+MEMBERS: dict[type, tuple] = {PoissonTweedie: (GammaPoisson, PoissonInverseGaussian)}
 
 
 def find_family(family: str | type[PoissonMixture], zeros: Zeros) -> Family:

@@ -11,6 +11,7 @@ from jaxmix.estimate.basis import Basis
 from jaxmix.estimate.results import Coefficients, Estimate, GroupEstimate
 from jaxmix.estimate.search.loop import Status
 from jaxmix.formula.grouping import GroupEncoder
+from jaxmix.formula.rows import Weights
 from jaxmix.formula.specification import Specification
 from jaxmix.formula.tables.columns import ColumnType
 from jaxmix.model.families import FAMILIES, Family, Zeros, find_family
@@ -55,6 +56,7 @@ def _of_specification(specification: Specification) -> Record:
         specification,
         schema.SPECIFICATION,
         response=of_expression(specification.response),
+        weighting=list(specification.weighting),
         family=_of_family(specification.family),
         types={name: list(x) for name, x in specification.types.items()},
         encoders={part: of_encoder(x) for part, x in specification.encoders.items()},
@@ -70,6 +72,7 @@ def _to_specification(stored: Record) -> Specification:
     family, zeros = stored["family"]
     rebuilt: Record = {
         "response": to_expression(stored["response"]),
+        "weighting": Weights(*stored["weighting"]),
         "family": find_family(family, Zeros[zeros]),
         "encoders": {part: to_encoder(x) for part, x in stored["encoders"].items()},
         "groups": tuple(map(grouping, stored["groups"])),

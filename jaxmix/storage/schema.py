@@ -9,7 +9,7 @@ FORMAT, VERSION = "jaxmix fit", 3
 SPECIFICATION = (
     "formulas",  # the text of each part's
     "response",  # an expression
-    "freq_weights",  # the name of a column, or None
+    "weighting",  # the columns of `freq_weights=` and `weights=`, or None for either
     "family",  # its name in `fit`, and that of its zero model
     "encoders",  # for each part, how its columns are made
     "groups",  # a GROUPING for each
@@ -28,7 +28,10 @@ ESTIMATE = (
     "model",  # for each part, finite coefficients that give the fitted laws
     "parts",  # a PART for each
     "groups",  # a GROUP for each grouping
-    "nodes",  # of the integral, along each axis; None for Laplace's method
+    "integrator",  # by name
+    "nodes",  # along each axis, or None for Laplace's method
+    "error",  # of the integral, in the log-likelihood and in standard errors; or None
+    "is_restricted",  # by REML
     "loglik",
     "status",  # by name
     "steps",

@@ -13,13 +13,22 @@ def upgrade(record: Record) -> Record:
     pairs = zip(specification["groups"], estimate["groups"], strict=True)
     groupings = [x | {"part": "mean", "blocks": tuple(own["factor"][1])} for x, own in pairs]
     groups = [x | {"covariance": Unstructured(*x["factor"]).matrix} for x in estimate["groups"]]
+    specification = specification | {
+        "groups": groupings,
+        "weighting": [specification["freq_weights"], None],
+    }
     estimate = estimate | {
+        "integrator": "adaptive quadrature"
+        if estimate["nodes"]
+        else "Laplace's method" * bool(groups),
+        "error": None,
+        "is_restricted": False,
         "parts": {part: _only(x, schema.PART) for part, x in estimate["parts"].items()},
         "groups": [_only(x, schema.GROUP) for x in groups],
     }
     errors = digest.get("effect_errors")
     return {
-        "specification": specification | {"groups": groupings},
+        "specification": _only(specification, schema.SPECIFICATION),
         "estimate": _only(estimate, schema.ESTIMATE),
         "digest": {"signature": None} | digest | {"effect_errors": errors and _errors(*errors)},
     }

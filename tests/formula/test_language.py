@@ -9,6 +9,7 @@ import scipy.special
 from numpy.testing import assert_allclose
 
 import jaxmix as jm
+from jaxmix.formula.rows import Weights
 from jaxmix.formula.specification import specify
 from jaxmix.model.families import FAMILIES
 
@@ -18,7 +19,9 @@ PAIR_MEANS = np.repeat([2, 4, 8, 16], 2)
 
 def design(terms, data):
     """The columns' names and values, with no fit."""
-    specification, found, _ = specify({"mean": f"y ~ {terms}"}, data, FAMILIES["poisson"], None)
+    specification, found, _ = specify(
+        {"mean": f"y ~ {terms}"}, data, FAMILIES["poisson"], Weights()
+    )
     return specification.names("mean"), found.predictors["mean"].columns
 
 
@@ -113,7 +116,9 @@ def test_a_boolean_is_a_factor_that_keeps_its_plain_name(pairs):
 
 def test_so_is_it_in_every_part(pairs):
     formulas = {"mean": "y ~ (0 + flag | k)", "dispersion": "~ 0 + flag", "zero": "~ flag:x"}
-    found, _, _ = specify(formulas, pairs.assign(k=[0, 0, 1, 1, 2, 3, 2, 3]), FAMILIES["nb2"], None)
+    found, _, _ = specify(
+        formulas, pairs.assign(k=[0, 0, 1, 1, 2, 3, 2, 3]), FAMILIES["nb2"], Weights()
+    )
     assert (
         found.groups[0].effect_names == found.names("dispersion") == ["flag[False]", "flag[True]"]
     )

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
+from jaxmix.formula.rows import Weights
 from jaxmix.formula.specification import NewRows, specify
 from jaxmix.model.families import FAMILIES
 from jaxmix.storage import archive, formulas
@@ -133,7 +134,7 @@ def test_any_rows_are_encoded_as_in_the_fit(seeds, tmp_path):
     for seed in seeds:
         rng = np.random.default_rng(seed)
         data, texts = random_table(rng), random_formulas(rng)
-        specification, design, _ = specify(texts, data, FAMILIES["nb2"], None)
+        specification, design, _ = specify(texts, data, FAMILIES["nb2"], Weights())
         want = as_matrix(NewRows.of(design, "fitted"))
         loaded = through_a_file(specification, tmp_path / "file")
         for table in TABLES:
@@ -151,6 +152,6 @@ def test_a_part_that_reads_other_rows_is_found_wherever_it_stands():
         text = rng.choice([x for x in GRAMMAR["T"] + GRAMMAR["N"] if "{N}" in x])
         text = random_text(rng, text.replace("{N}", rng.choice(ACROSS_ROWS), 1))
         formula = rng.choice(["y ~ I({})", "y ~ f:I({})", "y ~ (0 + I({}) | g)"]).format(text)
-        specification, _, _ = specify({"mean": formula}, data, FAMILIES["poisson"], None)
+        specification, _, _ = specify({"mean": formula}, data, FAMILIES["poisson"], Weights())
         with pytest.raises(ValueError, match="may depend on the other rows"):
             specification.encode(data[::-1], "fitted")

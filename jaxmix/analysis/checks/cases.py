@@ -46,7 +46,9 @@ def gather(
             "Leave them out."
         )
     drawn = (
-        own_levels(draw_effects(key, *with_padding(model, design)), design) if design.terms else ()
+        own_levels(draw_effects(key, *with_padding(model, design.unweighted())), design)
+        if design.terms
+        else ()
     )
     linear = model.linear(design.predictors, design.terms, drawn)
     groups = list(zip(specification.groups, design.terms, drawn, strict=True))

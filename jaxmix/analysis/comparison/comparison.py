@@ -36,7 +36,7 @@ class Comparison(Printable):
 
     def __init__(self, fits: dict[str, Fitted], draws: int, seed: int) -> None:
         check_whole("draws", draws, LEAST_DRAWS)
-        _check_same_rows(fits)
+        _check_comparable(fits)
         fits, self.method, self._refitted = under_one_method(fits)
         if failed := [name for name, fit in fits.items() if diagnosis.failure(fit)]:
             raise ValueError(
@@ -124,17 +124,40 @@ class Comparison(Printable):
         return [Table(header, rows), verdict, *[caution] * bool(len(unlike))]
 
 
-def _check_same_rows(fits: dict[str, Fitted]) -> None:
+def _check_comparable(fits: dict[str, Fitted]) -> None:
     (first, one), *others = fits.items()
     for name, fit in others:
-        same = [np.array_equal(a, b) for a, b in zip(one.design[:2], fit.design[:2], strict=True)]
-        if not all(same):
+        if not (
+            np.array_equal(one.design.count, fit.design.count)
+            and np.array_equal(one.design.times, fit.design.times)
+        ):
             raise ValueError(
                 f"`{first}` and `{name}` were fitted to different rows or counts ({one.nobs:,} and "
                 f"{fit.nobs:,} observations). Drop the rows that either leaves out, and fit both again."
+            )
+        if not np.array_equal(one.design.weight, fit.design.weight):
+            raise ValueError(
+                f"`{first}` and `{name}` weigh the rows differently, so their likelihoods do not "
+                "compare. Give both the same `weights=`."
+            )
+        if one.estimate.is_restricted != fit.estimate.is_restricted:
+            raise ValueError(
+                f"Only one of `{first}` and `{name}` was fitted by REML, whose likelihood does not "
+                "compare with an ordinary one. Give both the same `reml=`."
+            )
+        if one.estimate.is_restricted and _mean_columns(one) != _mean_columns(fit):
+            raise ValueError(
+                f"`{first}` and `{name}` have different fixed effects, which REML integrates out, so "
+                "their likelihoods do not compare. Fit both with `reml=False`."
             )
     if len({fit.specification.family.zeros is Zeros.TRUNCATED for fit in fits.values()}) > 1:
         raise ValueError(
             "A truncated likelihood is conditional on there being no zero, "
             "and compares only with another."
         )
+
+
+def _mean_columns(fit: Fitted) -> set[bytes]:
+    """Even another coding of the same factor would shift a restricted likelihood."""
+    columns = fit.design.predictors["mean"].columns[~fit.estimate.parts["mean"].basis.aliased]
+    return {(column + 0.0).tobytes() for column in columns}

@@ -9,6 +9,7 @@ from scipy.special import chdtrc
 
 from jaxmix.analysis.comparison.bootstrap import simulated_gains
 from jaxmix.analysis.comparison.nesting import variances_at_zero
+from jaxmix.analysis.comparison.refits import for_bootstrap
 from jaxmix.analysis.fitted import Fitted
 
 COLUMNS = "null", "alternative", "test", "statistic", "df", "p_value"
@@ -37,6 +38,7 @@ def _test(
             yield small, large, name, statistic, df, _chi_square_tail(statistic, df, at_zero)
             return
     # Neither is the natural null, so each is tried as one: the data may reject both, or neither.
+    fits = dict(zip((a, b), for_bootstrap(fits[a], fits[b]), strict=True))
     for null, other in ((a, b), (b, a)):
         gains = simulated_gains(fits[null], fits[other], draws, rng)
         p_value = (1 + np.sum(gains >= gain(null, other) - 1e-3)) / (1 + len(gains))

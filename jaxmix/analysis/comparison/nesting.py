@@ -12,25 +12,21 @@ from jaxmix.model.families import Zeros
 def variances_at_zero(small: Fitted, large: Fitted) -> int | None:
     """How many of the large model's variances are 0 in the small one, or None if it is not nested."""
     inner, outer = small.specification.family, large.specification.family
-    same_law = (inner.mixture, inner.power) == (
-        outer.mixture,
-        outer.power,
-    ) or not inner.has_dispersion
     same_zeros = inner.zeros is outer.zeros or (inner.zeros, outer.zeros) == (
         Zeros.PLAIN,
         Zeros.INFLATED,
     )
-    if not (same_law and same_zeros and small.parameters < large.parameters):
+    if not (outer.contains(inner) and same_zeros and small.parameters < large.parameters):
         return None
     at_zero = 0
     for part, predictor in large.design.predictors.items():
         if part in small.design.predictors:
             if not _contains(predictor, small.design.predictors[part], small.design.weight):
                 return None
-        elif predictor.is_shared:
-            at_zero += 1
+        elif large.specification.is_shared(part):
+            at_zero += part not in outer.shapes
         else:
-            # Its slopes would mean nothing in the small model, and the χ² law then fails.
+            # Its slopes or effects would mean nothing in the small model, and the χ² law then fails.
             return None
     if not all(
         any(_extends(wide, narrow) for wide in large.design.terms) for narrow in small.design.terms

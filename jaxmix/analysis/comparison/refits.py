@@ -5,11 +5,10 @@ import itertools
 from jaxmix.analysis import diagnosis
 from jaxmix.analysis.comparison.nesting import variances_at_zero
 from jaxmix.analysis.fitted import Fitted
-from jaxmix.estimate.estimator import estimate
 from jaxmix.estimate.integration import ROOT_ERROR, Integration
 from jaxmix.estimate.search.highest import CLEARLY
 from jaxmix.estimate.warm_start import WarmStart
-from jaxmix.likelihood.integrators.quadrature import ladder
+from jaxmix.likelihood.integrators.propagation import Propagation
 
 type Fits = dict[str, Fitted]
 
@@ -17,17 +16,14 @@ type Fits = dict[str, Fitted]
 def under_one_method(fits: Fits) -> tuple[Fits, str | None, list[str]]:
     """The fits, the method's name, and those that had to be refitted."""
     grouped = {name: fit for name, fit in fits.items() if fit.design.terms}
-    by_quadrature = any(fit.estimate.nodes for fit in grouped.values()) and all(
-        ladder(fit.design.solver) for fit in grouped.values()
-    )
-    integration = Integration.ACCURATE if by_quadrature else Integration.LAPLACE
+    is_mixed = len({fit.integration for fit in grouped.values()}) > 1
     refitted = {
-        name: _refit(fit, integration)
+        name: fit.again(integration=Integration.IMPROVED)
         for name, fit in grouped.items()
-        if fit.integration is not integration
+        if is_mixed and fit.integration is not Integration.IMPROVED
     }
-    method = "adaptive quadrature" if by_quadrature else "Laplace's method"
-    return fits | refitted, method if grouped else None, list(refitted)
+    methods = dict.fromkeys(fit.estimate.integrator for fit in (grouped | refitted).values())
+    return fits | refitted, " or ".join(methods) or None, list(refitted)
 
 
 def above_those_nested(fits: Fits) -> tuple[Fits, list[str]]:
@@ -36,12 +32,15 @@ def above_those_nested(fits: Fits) -> tuple[Fits, list[str]]:
     # From the smallest up, so that each is settled before it is set against a larger one.
     for small, large in itertools.combinations(sorted(fits, key=lambda x: fits[x].parameters), 2):
         inner, outer = fits[small], fits[large]
-        # Each may be off by the error that its quadrature was allowed.
-        least = inner.estimate.loglik - CLEARLY - 2 * ROOT_ERROR * inner.nobs**0.5
+        # Each may be off by the error of its integral.
+        errors = [
+            x.estimate.error[0] for x in (inner, outer) if x.estimate.nodes and x.estimate.error
+        ]
+        least = inner.estimate.loglik - CLEARLY - 2 * (ROOT_ERROR * inner.nobs**0.5 + sum(errors))
         if outer.estimate.loglik >= least or variances_at_zero(inner, outer) is None:
             continue
         start = WarmStart(inner.estimate.model, inner.design)
-        fits[large] = again = _refit(outer, outer.integration, start)
+        fits[large] = again = outer.again(warm_start=start)
         fault = (
             f"`{large}` contains `{small}`, yet its log-likelihood was lower "
             f"({outer.estimate.loglik:.3f} against {inner.estimate.loglik:.3f}), so it was not at its "
@@ -59,7 +58,10 @@ def above_those_nested(fits: Fits) -> tuple[Fits, list[str]]:
     return fits, notes
 
 
-def _refit(fit: Fitted, integration: Integration, warm_start: WarmStart | None = None) -> Fitted:
-    family = fit.specification.family
-    found = estimate(family, fit.design, integration=integration, warm_start=warm_start)
-    return Fitted.of(fit.specification, fit.design, fit.source, found)
+def for_bootstrap(*pair: Fitted) -> list[Fitted]:
+    """Each draw is refitted by maximum likelihood, and not by the slowest integral. So are the data."""
+    is_slow = any(fit.estimate.integrator == Propagation.name for fit in pair)
+    changes: dict = {"integration": Integration.LAPLACE} if is_slow else {}
+    if not is_slow and not pair[0].estimate.is_restricted:
+        return list(pair)
+    return [fit.again(is_restricted=False, **changes) for fit in pair]

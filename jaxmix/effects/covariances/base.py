@@ -1,7 +1,7 @@
 """What the likelihood and the search need of a covariance."""
 
 import abc
-from typing import Self
+from typing import ClassVar, Self
 
 import equinox as eqx
 import numpy as np
@@ -18,6 +18,7 @@ class Covariance(eqx.Module):
     """
 
     entries: Float[Numbers, "*sets entries"]
+    precision: ClassVar[int] = 1  # of a standard effect
 
     @property
     @abc.abstractmethod

@@ -16,7 +16,7 @@ type Columns = dict[int, Float[Numbers, "levels effects columns"]]  # by the pla
 
 
 class Solver(eqx.Module):
-    """It factors H = I + AᵀWA as LLᵀ, where W is the rows' information.
+    """It factors H = P + AᵀWA as LLᵀ, where P is the prior's precision and W the rows' information.
 
     A solver holds the structure alone. The curvature and the factor are values that it hands back.
     """
@@ -25,7 +25,7 @@ class Solver(eqx.Module):
 
     @abc.abstractmethod
     def assemble(self, terms: Sequence[Term], loadings: Loadings, information: Information) -> Any:
-        """The curvature, which is all that the other methods need of the rows."""
+        """The curvature H - I, which is all that the other methods need of the rows."""
 
     @abc.abstractmethod
     def factorize(self, curvature: Any) -> Any: ...

@@ -49,7 +49,11 @@ class Dense(Solver):
             [upper[i, j] if i <= j else upper[j, i].T for j in self.crossed] for i in self.crossed
         ]
         coupling = {i: jnp.dstack([block(i, j) for j in self.crossed]) for i in self.inner.chain}
-        return Blocks(self.inner.assemble(terms, loadings, information), coupling, jnp.block(rows))
+        priors = [
+            jnp.broadcast_to(terms[i].precision, self.shapes[i]).ravel() for i in self.crossed
+        ]
+        dense = jnp.block(rows) + jnp.diag(jnp.concatenate(priors) - 1)
+        return Blocks(self.inner.assemble(terms, loadings, information), coupling, dense)
 
     def factorize(self, curvature: Blocks) -> Blocks:
         inner = self.inner.factorize(curvature.inner)

@@ -42,6 +42,8 @@ class Nested(Solver):
 
     def assemble(self, terms: Sequence[Any], loadings: Loadings, information: Information) -> Any:
         """AᵀWA within the line of each innermost level."""
+        if not self.chain:
+            return None
         line = [(terms[i].part, a) for i in self.chain for a in loadings[i]]
         weighted = {p: jnp.stack([information[p][q] * a for q, a in line], axis=1) for p, _ in line}
         products = jnp.stack([a[:, None] * weighted[p] for p, a in line], axis=1)

@@ -33,6 +33,11 @@ class Term(eqx.Module):
     def shape(self) -> tuple[int, int]:
         return self.levels, len(self.columns)
 
+    @property
+    def precision(self) -> Float[Numbers, " #effects"]:
+        """Of the standard effects' prior."""
+        return self.covariance.precision
+
     def map_rows(self, function: Callable[[Any], Any]) -> Self:
         """Apply `function` to every array that has an entry for each row."""
         moved = jax.tree.map(function, eqx.tree_at(lambda x: x.covariance, self, ()))

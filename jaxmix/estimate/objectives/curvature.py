@@ -24,6 +24,9 @@ def differenced(
 ) -> Hessians:
     """`known`, with the rows and columns of the wanted coordinates filled in."""
 
+    if not wanted.any():
+        return known
+
     def slopes(size: float) -> Hessians:
         moved = [gradient_at(params + step) for step in size * np.eye(len(wanted))[wanted]]
         return (np.stack(moved, axis=1) - gradient[:, None]) / size

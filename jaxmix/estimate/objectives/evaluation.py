@@ -1,5 +1,6 @@
 """The marginal likelihood of each chosen set of counts, on the device. `start` guesses its effects."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -29,23 +30,38 @@ class Evaluation(NamedTuple):
 
 
 def lone_value(batch: Batch, integrator: Integrator, start: Effects, params: Array) -> Array:
-    return batch.map(Partial(_loss), jnp.ones(1, bool), integrator, start, params[None])[0][0]
+    loss = functools.partial(_loss, batch.is_restricted)
+    return batch.map(Partial(loss), jnp.ones(1, bool), integrator, start, params[None])[0][0]
 
 
 @program
 def evaluate(
     batch: Batch, integrator: Integrator, start: Effects, params: Array, chosen: Array
 ) -> Evaluation:
-    with_gradient = Partial(jax.value_and_grad(_loss, argnums=4, has_aux=True))
+    loss = functools.partial(_loss, batch.is_restricted)
+    with_gradient = Partial(jax.value_and_grad(loss, argnums=4, has_aux=True))
     (value, integral), gradient = batch.map(with_gradient, chosen, integrator, start, params)
-    return Evaluation(value, gradient, integral)
+    return Evaluation(value, jnp.where(batch.is_held, 0, gradient), integral)
 
 
 def _loss(
-    design: Design, coordinates: Coordinates, integrator: Integrator, start: Effects, params: Array
+    is_restricted: bool,
+    design: Design,
+    coordinates: Coordinates,
+    integrator: Integrator,
+    start: Effects,
+    params: Array,
 ) -> tuple[Array, Integral]:
-    integral = integrator.integrate(*split(coordinates.model(params), design), start)
-    return -integral.pieces.sum(), integral
+    model = coordinates.model(params)
+    integral = integrator.integrate(*split(model, design), start)
+    if not is_restricted:
+        return -integral.pieces.sum(), integral
+    columns = design.predictors["mean"].columns
+    of_coefficients = information.of_joint_density(
+        columns, design.terms, design.solver, model.group_factors, integral.information
+    )
+    root = jnp.linalg.cholesky(of_coefficients + jnp.diag(~columns.any(axis=1)))
+    return jnp.log(root.diagonal()).sum() - integral.pieces.sum(), integral
 
 
 @program

@@ -20,7 +20,8 @@ class Independent(NamedTuple):
     batch: Batch
 
     def expand(self, params: Params, chosen: Chosen, ceiling: Values) -> tuple[Quadratic, Self]:
-        return _expand(self.batch, params, chosen), self
+        total = _expand(self.batch, params, chosen)
+        return self.batch.coordinates.without_idle(params, total), self
 
     def traceable(self) -> Partial:
         return Partial(lone_value, self.batch, Nothing(), ())

@@ -89,7 +89,8 @@ class Marginal(NamedTuple):
         own = own._replace(effects=effects, lowest=lowest)
         anchor = own._moved(params, is_finite & (value <= ceiling), gradient, found.integral)
         hessian = select(is_finite, anchor.hessian, np.eye(params.shape[1]))
-        return Quadratic(value, gradient, hessian), own._replace(anchor=anchor)
+        total = Quadratic(value, gradient, hessian)
+        return own.batch.coordinates.without_idle(params, total), own._replace(anchor=anchor)
 
     def _moved(
         self, params: Params, chosen: Chosen, gradient: Params, integral: Integral
@@ -113,7 +114,8 @@ class Marginal(NamedTuple):
         coordinates, known = self.batch.coordinates, _of_held(self.batch)
         free, mean = ~np.asarray(coordinates.is_held), coordinates.places.coef["mean"]
         others = free.copy()
-        if (of_mean := self._by_formula(params, chosen, integral)) is not None:
+        of_mean = self._by_formula(params, chosen, integral) if free[mean].any() else None
+        if of_mean is not None:
             known[:, mean[:, None], mean] += np.asarray(of_mean)
             others[mean] = False
         of_rows = np.asarray(integral.information["mean"]["mean"]) if self.is_exact else np.zeros(1)

@@ -82,8 +82,8 @@ def _with_other_correlations(
     """In a few groups, a correlation can have a maximum on each side of 0."""
     is_sd = coordinates.is_sd
     for factor in coordinates.places.group_factors:
-        first = factor.entries[0]
-        for index in factor.entries[~is_sd[factor.entries]]:
+        for index in factor.entries[~factor.is_sd]:
+            first = factor.entries[0]
             found = best.params[:, first] * best.params[:, index]
             mirrored = np.where(is_sd, NEAR, start)
             mirrored[:, first] = start[:, first]

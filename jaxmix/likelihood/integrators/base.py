@@ -1,7 +1,7 @@
 """What the search and `Likelihood` need of an integrator."""
 
 import abc
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import equinox as eqx
 from jax import Array
@@ -20,6 +20,8 @@ class Integral(NamedTuple):
 
 class Integrator(eqx.Module):
     """The marginal likelihood, as a pure function. Its leaves set its effort, with no new program."""
+
+    name: ClassVar[str] = ""  # for summaries
 
     def integrate(self, rows: Rows, inputs: Inputs, start: Effects) -> Integral:
         """`start` is a guess at the effects."""

@@ -1,18 +1,40 @@
 """The integrator that a design's structure allows, at a given effort."""
 
-from typing import Any
-
+import jax
 import numpy as np
 
+from jaxmix.likelihood.integrators import propagation, quadrature
 from jaxmix.likelihood.integrators.base import Integrator
 from jaxmix.likelihood.integrators.laplace import Laplace
 from jaxmix.likelihood.integrators.nothing import Nothing
+from jaxmix.likelihood.integrators.propagation import Propagation
 from jaxmix.likelihood.integrators.quadrature import Quadrature
 from jaxmix.model.design import Design
 
 
-def integrator(design: Design, nodes: Any) -> Integrator:
-    """On so many nodes along each axis. With none it is Laplace's method."""
+def takes_quadrature(design: Design) -> bool:
+    return bool(quadrature.ladder(design.solver))
+
+
+def ladder(design: Design) -> tuple[int, ...]:
+    """The numbers of nodes to try in turn."""
+    return quadrature.ladder(design.solver) or propagation.LADDERS[_parts(design)]
+
+
+def integrator(design: Design, nodes: np.ndarray) -> Integrator:
+    """On so many nodes along each axis, for each set or for one.
+
+    With none or one, it is Laplace's method: with one, in the program of quadrature if that applies.
+    """
     if not design.terms:
         return Nothing()
-    return Quadrature(nodes) if np.any(nodes) else Laplace()
+    if np.any(nodes) and takes_quadrature(design):
+        return Quadrature(nodes)
+    if np.max(nodes) <= 1:
+        return Laplace()
+    own = Propagation.on(int(np.max(nodes)), _parts(design))
+    return jax.tree.map(lambda x: np.broadcast_to(x, np.shape(nodes) + x.shape), own)
+
+
+def _parts(design: Design) -> int:
+    return len({term.part for term in design.terms})

@@ -16,6 +16,7 @@ from scipy.special import roots_hermitenorm
 LADDERS = {
     1: (5, 7, 9, 12, 16, 22, 32, 48, 72, 128, 256, 512, 1024, 2048),
     2: (4, 5, 7, 9, 12, 16, 22, 32, 48, 72, 100, 128),
+    3: (4, 5, 7, 9, 12, 16, 22),
 }
 FARTHEST = 37.0  # beyond this node the weights underflow
 

@@ -15,14 +15,11 @@ from jaxtyping import Float, Int
 
 from jaxmix.effects.solvers.nested import Nested
 from jaxmix.effects.terms.base import Effects, with_effects
-from jaxmix.likelihood.conditional import Inputs, Rows
+from jaxmix.likelihood.conditional import Inputs, Rows, capped
 from jaxmix.likelihood.integrators import hermite
 from jaxmix.likelihood.integrators.base import Integrator
 from jaxmix.likelihood.mode import Peak
 from jaxmix.numerics.arrays import Numbers
-
-# A node this far out has no mass, and must not overflow.
-MAX_PREDICTOR = {"float32": 40.0, "float64": 200.0}
 
 
 class Affine(NamedTuple):
@@ -56,9 +53,8 @@ class Frame(NamedTuple):
         )
 
     def linear_at(self, x: Array) -> dict[str, Array]:
-        most = MAX_PREDICTOR[x.dtype.name]
         return {
-            part: own.centre if own.reach is None else jnp.minimum(own.at(x), most)
+            part: own.centre if own.reach is None else capped(own.at(x))
             for part, own in self.linear.items()
         }
 
@@ -67,6 +63,7 @@ class Quadrature(Integrator):
     """A piece for each level of the outermost grouping. With one node it is Laplace's method."""
 
     nodes: Int[Numbers, "*sets"]  # along each axis
+    name = "adaptive quadrature"
 
     def about(self, peak: Peak, rows: Rows, inputs: Inputs) -> Array:
         log_volume: Any = 0
