@@ -35,8 +35,8 @@ class Solver(eqx.Module):
         """It is not finite unless H is positive definite."""
 
     @abc.abstractmethod
-    def forward(self, factor: Any, right: Columns) -> Columns:
-        """L⁻¹ @ right."""
+    def inverse(self, factor: Any, right: Columns) -> Columns:
+        """H⁻¹ @ right."""
 
     @abc.abstractmethod
     def backward(self, factor: Any, white: Columns) -> Columns:
@@ -47,8 +47,8 @@ class Solver(eqx.Module):
         """The identity, in as few columns as it can be: effects that never meet in L share one."""
 
     def solve(self, factor: Any, right: Effects) -> Effects:
-        """H⁻¹ @ right."""
-        return _like(right, self.backward(factor, self.forward(factor, _as_columns(right))))
+        """`inverse`, for effects with or without an axis of columns."""
+        return _like(right, self.inverse(factor, _as_columns(right)))
 
     def correlate(self, factor: Any, noise: Effects) -> Effects:
         """From independent standard normals, a draw whose covariance is H⁻¹."""

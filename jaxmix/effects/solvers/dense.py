@@ -8,12 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Float
 
 from jaxmix.effects.solvers.base import Columns, Solver
 from jaxmix.effects.solvers.nested import Nested
 from jaxmix.effects.terms.base import Information, Loadings, Term
-from jaxmix.numerics.arrays import Numbers
+from jaxmix.numerics.positive_definite import PositiveDefinite
 
 
 class Blocks(NamedTuple):
@@ -21,7 +20,7 @@ class Blocks(NamedTuple):
 
     inner: Any
     coupling: Columns  # from the chain's effects to the crossed ones
-    dense: Float[Numbers, "crossed crossed"]
+    dense: Any  # among those
 
 
 class Dense(Solver):
@@ -59,19 +58,23 @@ class Dense(Solver):
         inner = self.inner.factorize(curvature.inner)
         coupling = self.inner.forward(inner, curvature.coupling)
         rest = curvature.dense + jnp.eye(len(curvature.dense), dtype=curvature.dense.dtype)
-        return Blocks(inner, coupling, jnp.linalg.cholesky(rest - _cross(coupling, coupling)))
+        return Blocks(inner, coupling, PositiveDefinite.of(rest - _cross(coupling, coupling)))
 
     def log_determinant(self, factor: Blocks) -> Array:
-        own = 2 * jnp.log(jnp.diagonal(factor.dense)).sum()
-        return own + self.inner.log_determinant(factor.inner)
+        return factor.dense.log_determinant + self.inner.log_determinant(factor.inner)
 
-    def forward(self, factor: Blocks, right: Columns) -> Columns:
+    def inverse(self, factor: Blocks, right: Columns) -> Columns:
         white = self.inner.forward(factor.inner, right)
         rest = self._stacked(right) - _cross(factor.coupling, white)
-        return white | self._unstacked(solve_triangular(factor.dense, rest, lower=True))
+        return self._with_chain(factor, white, factor.dense.solve(rest))
 
     def backward(self, factor: Blocks, white: Columns) -> Columns:
-        own = solve_triangular(factor.dense, self._stacked(white), lower=True, trans="T")
+        """It has no derivative in the factor."""
+        own = solve_triangular(factor.dense.root, self._stacked(white), lower=True, trans="T")
+        return self._with_chain(factor, white, own)
+
+    def _with_chain(self, factor: Blocks, white: Columns, own: Array) -> Columns:
+        """Back substitution, once the crossed effects are known."""
         rest = {
             i: white[i] - jnp.dot(x, own, precision="highest") for i, x in factor.coupling.items()
         }

@@ -64,7 +64,11 @@ class Nested(Solver):
     def log_determinant(self, factor: Factor) -> Any:
         return -2 * sum(jnp.log(pivot.scale).sum() for pivots in factor for pivot in pivots)
 
+    def inverse(self, factor: Factor, right: Columns) -> Columns:
+        return self.backward(factor, self.forward(factor, right))
+
     def forward(self, factor: Factor, right: Columns) -> Columns:
+        """L⁻¹ @ right, for the terms of the chain."""
         white: Columns = {}
         for depth, (i, pivots) in enumerate(zip(self.chain, factor, strict=True)):
             if depth == 0:

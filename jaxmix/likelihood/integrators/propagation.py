@@ -37,6 +37,7 @@ DAMPING, SWEEPS = 0.8, 6
 # A quick look tells whether Laplace's error matters, at a tenth of the cost.
 QUICK_NODES, QUICK_SWEEPS, QUICK_ANCHORS = 4, 2, 32
 ANCHORS = 1024  # for `pairs`, which is exact up to this many rows
+MOST_KEPT = 2**22  # with more numbers in a sweep, the gradient repeats it, and holds only one
 
 
 class Sites(NamedTuple):
@@ -78,7 +79,6 @@ class Propagation(Integrator):
             jnp.array([[peak.information[p][q] for q in parts] for p in parts]),
         )
 
-        @jax.checkpoint
         def sweep(carry: tuple, damping: Array) -> tuple[tuple, None]:
             sites, _ = carry
             normal = _Normal.of(sites, peak, rows, inputs)
@@ -88,6 +88,8 @@ class Propagation(Integrator):
             )
             return (moved, (normal.log_mass + log_ratios.sum(), normal, moments)), None
 
+        if sum(x.size for x in jax.tree.leaves((peak.factor, sites))) > MOST_KEPT:
+            sweep = jax.checkpoint(sweep)
         blank = jax.eval_shape(sweep, (sites, None), self.damping[0])[0][1]
         carry = sites, jax.tree.map(jnp.zeros_like, blank)
         value, normal, moments = lax.scan(sweep, carry, self.damping.astype(sites.slope.dtype))[0][
