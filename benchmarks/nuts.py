@@ -1,8 +1,10 @@
 """NUTS on a regression, by the effective samples a second of its worst parameter."""
 
 import argparse
+import itertools
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +13,13 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro.diagnostics import effective_sample_size
 
+import jaxmix as jm
 from benchmarks.make_workloads import draw_counts
 from benchmarks.timing import print_table, race
 from jaxmix import distributions
 
 COVARIATES, WARMUP, DRAWS = 4, 500, 1000
+GROUPS, GROUP_SIZE = 1000, 5
 # It takes the log mean and the scale σ, which for NB2 stands for the dispersion exp(σ²) - 1.
 Likelihood = Callable[[jax.Array, jax.Array], dist.Distribution]
 
@@ -46,15 +50,36 @@ MODELS: dict[str, dict[str, Likelihood]] = {
 }
 
 
-def _rate(likelihood: Likelihood, x: np.ndarray, count: np.ndarray, seed: int) -> tuple[float, str]:
+def _regression(likelihood: Likelihood, x: np.ndarray, count: np.ndarray) -> None:
+    coef = numpyro.sample("coef", dist.Normal(0, 2).expand([x.shape[1]]).to_event())
+    scale = numpyro.sample("scale", dist.HalfNormal(1))
+    with numpyro.plate("rows", len(count)):
+        numpyro.sample("count", likelihood(x @ coef, scale), obs=count)
+
+
+def _grouped(family: str, form: str, x: np.ndarray, count: np.ndarray, group: np.ndarray) -> None:
+    coef = numpyro.sample("coef", dist.Normal(0, 2).expand([x.shape[1]]).to_event())
+    scales = numpyro.sample("scale", dist.HalfNormal(1).expand([1 + (family == "nb2")]).to_event())
+    sd, dispersion = scales[0], scales[-1]
+    if form == "jaxmix":
+        law = jm.Poisson(log_mean=x @ coef)
+        if family == "nb2":
+            law = jm.GammaPoisson(log_mean=x @ coef, dispersion=dispersion)
+        by_group = jm.grouped_log_prob(law, count, group=group, num_groups=GROUPS, sd=sd)
+        numpyro.factor("count", by_group.sum())
+        return
+    with numpyro.plate("groups", GROUPS):
+        if form == "centred":
+            effect = numpyro.sample("effect", dist.Normal(coef[0], sd)) - coef[0]
+        else:
+            effect = sd * numpyro.sample("effect", dist.Normal(0, 1))
+    mean = jnp.exp(x @ coef + effect[group])
+    law = dist.NegativeBinomial2(mean, 1 / dispersion) if family == "nb2" else dist.Poisson(mean)
+    numpyro.sample("count", law.to_event(), obs=count)
+
+
+def _rate(model: Callable[[], None], seed: int) -> tuple[float, str]:
     """Effective samples a second after compiling and warm-up, and the cost of those two."""
-
-    def model() -> None:
-        coef = numpyro.sample("coef", dist.Normal(0, 2).expand([x.shape[1]]).to_event())
-        scale = numpyro.sample("scale", dist.HalfNormal(1))
-        with numpyro.plate("rows", len(count)):
-            numpyro.sample("count", likelihood(x @ coef, scale), obs=count)
-
     kernel = numpyro.infer.NUTS(model)
 
     def step(state: numpyro.infer.hmc.HMCState, _: None) -> tuple:
@@ -83,16 +108,40 @@ def _rows(seed: int) -> Iterator[list[str]]:
             rng = np.random.default_rng(seed)
             x = np.column_stack([np.ones(rows), rng.normal(size=(rows, COVARIATES))])
             count = draw_counts(rng, family, x @ np.append(1, rng.normal(0, 0.3, COVARIATES)))
-            rates = {name: _rate(likelihood, x, count, seed) for name, likelihood in models.items()}
-            ours, first_call = rates.pop("jaxmix")
-            peers = ", ".join(f"{name} {rate:.0f}" for name, (rate, _) in rates.items())
-            yield [
-                family.upper(),
+            yield _row(
+                family,
                 f"{rows:,}",
-                peers,
-                f"{ours:.0f} ({ours / max(rates.values())[0]:.1f}x)",
-                first_call,
-            ]
+                {name: partial(_regression, own, x, count) for name, own in models.items()},
+                seed,
+            )
+
+
+def _grouped_rows(seed: int) -> Iterator[list[str]]:
+    group = np.repeat(np.arange(GROUPS), GROUP_SIZE)
+    for family, sd in itertools.product(("nb2", "poisson"), (0.5, 1.0)):
+        rng = np.random.default_rng(seed)
+        x = np.column_stack([np.ones(len(group)), rng.normal(size=len(group))])
+        count = draw_counts(rng, family, x @ [0.5, 0.3] + rng.normal(0, sd, GROUPS)[group])
+        forms = "jaxmix", "centred", "non-centred"
+        yield _row(
+            family,
+            str(sd),
+            {form: partial(_grouped, family, form, x, count, group) for form in forms},
+            seed,
+        )
+
+
+def _row(family: str, size: str, models: dict[str, Callable[[], None]], seed: int) -> list[str]:
+    rates = {name: _rate(model, seed) for name, model in models.items()}
+    ours, first_call = rates.pop("jaxmix")
+    peers = ", ".join(f"{name} {rate:.0f}" for name, (rate, _) in rates.items())
+    return [
+        family.upper(),
+        size,
+        peers,
+        f"{ours:.0f} ({ours / max(rates.values())[0]:.1f}x)",
+        first_call,
+    ]
 
 
 def run(options: argparse.Namespace) -> None:
@@ -100,4 +149,15 @@ def run(options: argparse.Namespace) -> None:
         "NUTS, in effective samples a second",
         ("Law", "Rows", "NumPyro", "jaxmix", "Compiling and warm-up"),
         _rows(options.seed),
+    )
+    print_table(
+        f"The same with a random intercept, for {GROUPS:,} groups of {GROUP_SIZE} rows",
+        (
+            "Law",
+            "SD",
+            "NumPyro, sampling the effects",
+            "`grouped_log_prob`",
+            "Compiling and warm-up",
+        ),
+        _grouped_rows(options.seed),
     )

@@ -58,8 +58,7 @@ class Likelihood:
             specification, design, _ = read_model(formula, data, family, *options)
             is_laplace = choose_integration(method, design) is Integration.LAPLACE
             start = starting_model(specification.family, design)
-        error = float(Integration.ACCURATE.allowed_error(design))
-        self._function = LogLikelihood.of(design, start, 0 if is_laplace else 1, error)
+        self._function = LogLikelihood.of(design, start, is_laplace)
         self._specification = specification
         self.coef_names = {part: specification.names(part) for part in specification.encoders}
         self.effect_names = {group.name: group.effect_names for group in specification.groups}

@@ -156,14 +156,11 @@ class Fit:
     def log_likelihood(self, model: CountRegression) -> Array:
         """The marginal log-likelihood, as a pure JAX function of a module like `model`.
 
-        It is by the fit's own method, and is not the restricted one under `reml=True`.
+        It is by Laplace's method if the fit was, and otherwise accurate at any model. Under
+        `reml=True` it is still the ordinary likelihood.
         """
         design, estimate = self._fitted.design, self._fitted.estimate
-        error = float(self._fitted.integration.allowed_error(design))
-        function = LogLikelihood.of(
-            design, estimate.model, estimate.nodes or 0, error, estimate.effects
-        )
-        return function(model)
+        return LogLikelihood.of(design, estimate.model, not estimate.nodes, estimate.effects)(model)
 
     def confint(
         self, *, level: float = 0.95, method: str = "wald", exp: bool = False

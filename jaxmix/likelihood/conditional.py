@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from jaxmix.effects.solvers.base import Solver
 from jaxmix.effects.terms.base import Effects, Information, Loadings, find_loadings, with_effects
 from jaxmix.model.design import Design, Linear
 from jaxmix.model.regression import CountRegression
@@ -34,7 +33,7 @@ class Rows(eqx.Module):
     count: Float[Array, " rows"]
     weight: Float[Array, " rows"]
     terms: tuple[Any, ...]
-    solver: Solver
+    solver: Any
 
     @property
     def parts_with_effects(self) -> list[str]:

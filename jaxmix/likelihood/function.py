@@ -13,7 +13,7 @@ from jaxmix.effects.terms.base import Effects
 from jaxmix.likelihood.conditional import split
 from jaxmix.likelihood.integrators import choice
 from jaxmix.likelihood.integrators.base import Integrator
-from jaxmix.likelihood.integrators.checked import Checked
+from jaxmix.likelihood.integrators.trapezoid import Trapezoid
 from jaxmix.model.design import Design, Predictor
 from jaxmix.model.regression import CountRegression
 from jaxmix.programs.program import program
@@ -27,15 +27,15 @@ class LogLikelihood(NamedTuple):
 
     @classmethod
     def of(
-        cls, design: Design, centre: CountRegression, nodes: int, error: float, start: Effects = ()
+        cls, design: Design, centre: CountRegression, is_laplace: bool, start: Effects = ()
     ) -> Self:
-        """With no nodes it is by Laplace's method, and otherwise on at least so many."""
         integrator: Integrator
-        if nodes and choice.takes_quadrature(design):
-            integrator = Checked(least=nodes, total=error, each=0)
+        if is_laplace or not design.terms:
+            integrator = choice.integrator(design, np.array(0))
+        elif choice.takes_quadrature(design):
+            integrator = Trapezoid()
         else:
-            nodes = choice.ladder(design)[-1] if nodes == 1 else nodes
-            integrator = choice.integrator(design, np.array(nodes))
+            integrator = choice.integrator(design, np.array(choice.ladder(design)[-1]))
         return cls(
             design, centre, integrator, start or tuple(np.zeros(x.shape) for x in design.terms)
         )

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.ops import segment_sum
+from jax.ops import segment_max, segment_sum
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
@@ -16,10 +16,10 @@ from jaxmix.effects.solvers.nested import Nested
 from jaxmix.effects.terms.grouping import Grouping
 from jaxmix.laws.arguments import NONNEGATIVE, as_count, as_floats, check, concrete
 from jaxmix.laws.base import CountLaw, check_law
+from jaxmix.laws.poisson import Poisson
 from jaxmix.likelihood.conditional import Inputs, Rows
-from jaxmix.likelihood.integrators.checked import Checked
-
-INTEGRATOR = Checked(least=7, total=0, each=2e-7)
+from jaxmix.likelihood.integrators.trapezoid import Trapezoid
+from jaxmix.model.design import Linear
 
 
 def grouped_log_prob(
@@ -101,20 +101,49 @@ def _integrate(
         return jnp.zeros(levels, count.dtype)
     # No effect changes a row that is impossible, or NaN, or has no mean. It must not spoil the search.
     law = family.law(jax.lax.stop_gradient(linear))
-    alone, sd = law.log_prob(count), jnp.broadcast_to(sd, levels)[codes]
-    is_fixed = ~jnp.isfinite(alone + linear["mean"] + sd)
+    alone, sd = law.log_prob(count), jnp.broadcast_to(sd, levels)
+    is_known = jnp.isfinite(sd) & ((codes >= 0) & (codes < levels)).all()
+    is_fixed = ~jnp.isfinite(alone + linear["mean"])
     linear = linear | {"mean": jnp.where(is_fixed, 0, linear["mean"])}
     linear = {part: jnp.where(jnp.isnan(x), 0, x) for part, x in linear.items()}
     count = jnp.where(is_fixed, law.support_ends[0], count)
 
-    term = Grouping("mean", np.ones((1, 1)), Diagonal(np.ones(1)), levels, codes)
-    rows = Rows(
-        family, count, (~is_fixed).astype(count.dtype), (term,), Nested((term.shape,), (0,), ())
-    )
-    inputs = Inputs(linear, ([jnp.where(is_fixed, 0, sd)],))
-    pieces = INTEGRATOR.integrate(rows, inputs, (jnp.zeros(term.shape, count.dtype),)).pieces
-    pieces += segment_sum(
-        jnp.where(is_fixed, alone + 0 * jax.lax.stop_gradient(sd), 0), codes, levels
-    )
+    weight, sd = (~is_fixed).astype(count.dtype), jnp.where(jnp.isfinite(sd), sd, 0)
+    integrate = _of_totals if type(law) is Poisson else _of_rows
+    pieces = integrate(family, linear, count, weight, codes, sd)
+    pieces += segment_sum(jnp.where(is_fixed, alone, 0), codes, levels)
     # A code out of range cannot raise here, and its row must not be lost.
-    return pieces * jnp.where(((codes >= 0) & (codes < levels)).all(), 1, jnp.nan)
+    return pieces * jnp.where(is_known, 1, jnp.nan)
+
+
+def _of_rows(
+    family: _Leaves, linear: Linear, count: Array, weight: Array, codes: Array, sd: Array
+) -> Array:
+    term = Grouping("mean", np.ones((1, 1)), Diagonal(np.ones(1)), len(sd), codes)
+    rows = Rows(family, count, weight, (term,), Nested((term.shape,), (0,), ()))
+    start, inputs = jnp.zeros(term.shape, count.dtype), Inputs(linear, ([sd[codes] * weight],))
+    return Trapezoid().integrate(rows, inputs, (start,)).pieces
+
+
+def _of_totals(
+    family: _Leaves, linear: Linear, count: Array, weight: Array, codes: Array, sd: Array
+) -> Array:
+    """Given its total, a group of Poisson counts says nothing of its effect. So it is one row."""
+
+    def add(values: Array) -> Array:
+        return segment_sum(weight * values, codes, len(sd))
+
+    total, has_rows = add(count), add(1) > 0
+    log_mean = jnp.where(weight > 0, linear["mean"], -jnp.inf)
+    most = jax.lax.stop_gradient(jnp.where(has_rows, segment_max(log_mean, codes, len(sd)), 0))
+    pooled = most + jnp.log(add(jnp.exp(log_mean - most[codes])) + ~has_rows)
+    # Any effect gives the same ratio. At the one that fits the total, no large terms cancel.
+    fitting = jnp.log(jnp.maximum(total, 1))
+    shifted = jnp.where(weight > 0, linear["mean"] + (fitting - pooled)[codes], 0)
+    of_rows, of_total = (
+        family.law({"mean": x}).log_prob(y) for x, y in ((shifted, count), (fitting, total))
+    )
+    own = _of_rows(
+        family, {"mean": pooled}, total, has_rows.astype(total.dtype), jnp.arange(len(sd)), sd
+    )
+    return own + add(of_rows) - of_total * has_rows

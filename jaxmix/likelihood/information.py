@@ -15,9 +15,9 @@ from jaxmix.effects.covariances.base import Covariance
 from jaxmix.effects.solvers.base import Solver
 from jaxmix.effects.terms.base import Information, find_loadings, to_levels
 from jaxmix.likelihood.conditional import Rows, split
-from jaxmix.likelihood.integrators import hermite
 from jaxmix.likelihood.integrators.base import Integral
-from jaxmix.likelihood.integrators.quadrature import Frame
+from jaxmix.likelihood.integrators.frame import Frame
+from jaxmix.likelihood.integrators.quadrature import Quadrature
 from jaxmix.model.design import Design
 from jaxmix.model.regression import CountRegression
 
@@ -54,7 +54,7 @@ def exact(
     """
     rows, inputs = split(model, design)
     factor = rows.factorize(inputs.loadings, integral.information)
-    frame = Frame.about(integral.effects, factor, rows, inputs)
+    frame = Frame.about(integral.effects, rows.solver.roots(factor), rows, inputs)
     columns, information = design.predictors["mean"].columns, integral.information["mean"]["mean"]
     reach, codes = frame.linear["mean"].reach.T, rows.terms[0].codes
     followed = [_sum_by_level(rows, columns, information * r) for r in reach]
@@ -64,8 +64,8 @@ def exact(
     if nodes is None:
         weight, lost = _of_laplace(rows, frame, within, information)
     else:
-        log_sums = integral.pieces - sum(jnp.log(pivot.scale) for pivot in factor[0])
-        weight, lost = _of_quadrature(rows, frame, within, fall, nodes, log_sums)
+        log_sums = integral.pieces - frame.log_volumes(rows)
+        weight, lost = _of_quadrature(rows, frame, within, fall, Quadrature(nodes), log_sums)
     return (within * weight) @ within.T + jnp.einsum("ale,ble->ab", fall, fall) - lost
 
 
@@ -90,23 +90,23 @@ def _of_laplace(
 
 
 def _of_quadrature(
-    rows: Rows, frame: Frame, within: Columns, fall: Array, nodes: Array, log_sums: Array
+    rows: Rows, frame: Frame, within: Columns, fall: Array, rule: Quadrature, log_sums: Array
 ) -> tuple[Float[Array, " rows"], Matrix]:
     """Each row's mean information given the counts, and the variance of the score (Louis 1982)."""
     (term,), axes = rows.terms, fall.shape[2]
 
     def add_node(k: Array, sums: tuple) -> tuple:
-        x, log_weight = hermite.node(nodes, axes, k, fall.dtype)
+        x, log_weights = rule.node(k // rule.size ** jnp.arange(axes) % rule.size, fall.dtype)
         effects = frame.effects[0].at(x)
         log_probs, slope, curvature = rows.derivatives(frame.linear_at(x), 2)
         log_joint = segment_sum(log_probs, term.codes, term.levels) - (effects**2).sum(axis=1) / 2
-        share = jnp.exp(log_joint + log_weight - log_sums)
+        share = jnp.exp(log_joint + log_weights.sum() - log_sums)
         score = _sum_by_level(rows, within, slope["mean"]) + jnp.sum(fall * effects, axis=2)
         weight = -share[term.codes] * curvature["mean"]["mean"]
         return jax.tree.map(jnp.add, sums, (weight, share * score, (share * score) @ score.T))
 
     zeros = tuple(map(jnp.zeros, (len(term.codes), fall.shape[:2], (len(fall), len(fall)))))
-    weight, mean_score, square = lax.fori_loop(0, hermite.size(nodes) ** axes, add_node, zeros)
+    weight, mean_score, square = lax.fori_loop(0, rule.size**axes, add_node, zeros)
     return weight, square - mean_score @ mean_score.T
 
 
