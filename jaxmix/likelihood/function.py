@@ -18,6 +18,8 @@ from jaxmix.model.design import Design, Predictor
 from jaxmix.model.regression import CountRegression
 from jaxmix.programs.program import program
 
+LEVEL_ERROR = 1e-9  # as a fit allows for each row
+
 
 class LogLikelihood(NamedTuple):
     design: Design
@@ -33,7 +35,7 @@ class LogLikelihood(NamedTuple):
         if is_laplace or not design.terms:
             integrator = choice.integrator(design, np.array(0))
         elif choice.takes_quadrature(design):
-            integrator = Trapezoid()
+            integrator = Trapezoid(LEVEL_ERROR)
         else:
             integrator = choice.integrator(design, np.array(choice.ladder(design)[-1]))
         return cls(

@@ -16,10 +16,13 @@ from jaxmix.effects.solvers.nested import Nested
 from jaxmix.effects.terms.grouping import Grouping
 from jaxmix.laws.arguments import NONNEGATIVE, as_count, as_floats, check, concrete
 from jaxmix.laws.base import CountLaw, check_law
+from jaxmix.laws.mixture import PoissonMixture
 from jaxmix.laws.poisson import Poisson
 from jaxmix.likelihood.conditional import Inputs, Rows
 from jaxmix.likelihood.integrators.trapezoid import Trapezoid
 from jaxmix.model.design import Linear
+
+ERROR = 1e-7  # aimed at; the worst of 2,000 hard groups had a few times that
 
 
 def grouped_log_prob(
@@ -63,6 +66,7 @@ class _Leaves(NamedTuple):
 
     structure: Any
     parts: tuple[str, ...]
+    is_inflated: bool  # it may be, for all that is known of it
 
     @classmethod
     def of(cls, law: CountLaw) -> "_Leaves":
@@ -73,7 +77,11 @@ class _Leaves(NamedTuple):
                 f"The effect adds to a law's `log_mean`, and this {type(law).__name__} has "
                 f"{sum(is_mean) or 'none'}. Give it exactly one field of that name."
             )
-        return cls(structure, tuple("mean" if own else str(i) for i, own in enumerate(is_mean)))
+        return cls(
+            structure,
+            tuple("mean" if own else str(i) for i, own in enumerate(is_mean)),
+            not isinstance(law, PoissonMixture),
+        )
 
     def law(self, linear: dict[str, Array]) -> CountLaw:
         return self.structure.unflatten([linear[part] for part in self.parts])
@@ -122,7 +130,7 @@ def _of_rows(
     term = Grouping("mean", np.ones((1, 1)), Diagonal(np.ones(1)), len(sd), codes)
     rows = Rows(family, count, weight, (term,), Nested((term.shape,), (0,), ()))
     start, inputs = jnp.zeros(term.shape, count.dtype), Inputs(linear, ([sd[codes] * weight],))
-    return Trapezoid().integrate(rows, inputs, (start,)).pieces
+    return Trapezoid(ERROR).integrate(rows, inputs, (start,)).pieces
 
 
 def _of_totals(

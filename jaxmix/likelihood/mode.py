@@ -59,7 +59,12 @@ class Local(NamedTuple):
 @jax.custom_jvp
 def find_peak(inputs: Inputs, rows: Rows, start: Effects) -> Peak:
     """Everything is NaN if the search from `start` fails."""
-    effects = _search(inputs, rows, start)
+    return search_peak(inputs, rows, start, LAST_SHIFT[inputs.linear["mean"].dtype.name])
+
+
+def search_peak(inputs: Inputs, rows: Rows, start: Effects, last_shift: float) -> Peak:
+    """With no derivative."""
+    effects = _search(inputs, rows, start, last_shift)
     log_probs, _, curvature = rows.derivatives(rows.linear_at(inputs, effects), 2)
     information = jax.tree.map(operator.neg, curvature)
     return Peak(effects, log_probs, information, rows.factorize(inputs.loadings, information))
@@ -91,7 +96,7 @@ class _Search(NamedTuple):
     steps: Array
 
 
-def _search(inputs: Inputs, rows: Rows, start: Effects) -> Effects:
+def _search(inputs: Inputs, rows: Rows, start: Effects, last_shift: float) -> Effects:
     """Newton's method. Steps are judged by slopes, which cost less than values and have more digits."""
     terms, loadings, dtype = rows.terms, inputs.loadings, inputs.linear["mean"].dtype
 
@@ -111,7 +116,7 @@ def _search(inputs: Inputs, rows: Rows, start: Effects) -> Effects:
         step = jax.tree.map(
             lambda x: jnp.where(is_sound, x / jnp.maximum(1, shift / MAX_SHIFT), 0), step
         )
-        is_done = is_sound & ~search.is_cautious & (shift < LAST_SHIFT[dtype.name])
+        is_done = is_sound & ~search.is_cautious & (shift < last_shift)
         onward = _Search(trial, step, dot(score, step), ~is_sound, is_done, search.steps + 1)
         halved = jax.tree.map(lambda x: x / 2, search.step)
         back = search._replace(step=halved, ascent=search.ascent / 2, steps=search.steps + 1)

@@ -57,6 +57,10 @@ class Family:
         return not issubclass(self.mixture, Poisson)
 
     @property
+    def is_inflated(self) -> bool:
+        return self.zeros is Zeros.INFLATED
+
+    @property
     def shapes(self) -> dict[str, Shape]:
         """Each is a part of the model, which all the rows share."""
         return self.mixture.shapes

@@ -8,31 +8,41 @@ exp(-mean) turns from 1 to 0. Gauss-Hermite rules have no such bound, and two ca
 import math
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.ops import segment_max, segment_sum
 
+from jaxmix.effects.terms.base import Effects
 from jaxmix.likelihood.conditional import Inputs, Rows
-from jaxmix.likelihood.integrators.base import Integrator
+from jaxmix.likelihood.integrators.base import Integral, Integrator
 from jaxmix.likelihood.integrators.frame import DONE, Frame, log_sums
-from jaxmix.likelihood.mode import Peak
+from jaxmix.likelihood.mode import Peak, search_peak
 
-# The frequency at which that transform falls to about 1e-8: that of a normal peak, in its own SDs; what a
-# gamma's skewness adds, and that of exp(-mean) alone, both for each unit of the predictor.
-OF_NORMAL, OF_SKEWNESS, OF_CLIFF = 6.5, 7.0, 12.5
-NEGLIGIBLE = 1e-8  # a node with less of every level's sum ends the walk
+# For each e-fold of accuracy, the frequency must rise by this much for each unit of the predictor: for
+# the skewness of a gamma's logarithm, or for the cliff alone, whose transform is Γ(it).
+SKEWNESS, CLIFF = 0.39, 0.68
+NEAR_MODE = (
+    0.1  # a last step this long leaves the centre within 0.005 of it, and the walk needs no more
+)
 MOST_STEPS = 4000  # each way: at an SD of 5, a group of zeros needs 60
 
 
 class Trapezoid(Integrator):
     """A piece for each level of the outermost grouping."""
 
-    def about(self, peak: Peak, rows: Rows, inputs: Inputs) -> Array:
+    error: float = eqx.field(static=True)  # in each level's integral, if the floats can show it
+
+    def integrate(self, rows: Rows, inputs: Inputs, start: Effects) -> Integral:
         # The sum does not depend on where its nodes are, so they need no derivative.
-        peak, fixed = lax.stop_gradient((peak, inputs))
-        roots = _scaled_to_steps(rows.solver.roots(peak.factor), peak, rows, fixed)
+        peak = search_peak(*lax.stop_gradient((inputs, rows, start)), NEAR_MODE)
+        return Integral(self.about(peak, rows, inputs), peak.effects, peak.information)
+
+    def about(self, peak: Peak, rows: Rows, inputs: Inputs) -> Array:
+        error = max(self.error, 8 * float(jnp.finfo(peak.log_probs.dtype).eps))
+        roots = _scaled_to_steps(peak, rows, lax.stop_gradient(inputs), math.log(2 / error))
         frame = Frame.about(peak.effects, roots, rows, inputs)
-        walk = _Walk(_steps_past_plateau(peak, rows, roots))
+        walk = _Walk(_steps_past_plateau(peak, rows, roots, error), error)
         return log_sums(frame, rows, walk) + frame.log_volumes(rows)
 
 
@@ -40,27 +50,33 @@ class _Walk(NamedTuple):
     """Over the whole numbers: up from 0, and then down from -1."""
 
     least: Array  # steps down
+    negligible: Any  # a node with less than this share of every level's sum ends the walk
 
     def node(self, count: Array, dtype: Any) -> tuple[Array, Array]:
         return count.astype(dtype), jnp.array(-math.log(2 * math.pi) / 2, dtype)
 
     def after(self, count: Array, shares: Array) -> Array:
-        goes_on = (shares > NEGLIGIBLE).any() | (count < 0) & (-count < self.least)
+        goes_on = (shares > self.negligible).any() | (count < 0) & (-count < self.least)
         goes_on &= abs(count) < MOST_STEPS
         return jnp.where(
             count >= 0, jnp.where(goes_on, count + 1, -1), jnp.where(goes_on, count - 1, DONE)
         )
 
 
-def _scaled_to_steps(roots: tuple, peak: Peak, rows: Rows, inputs: Inputs) -> tuple:
+def _scaled_to_steps(peak: Peak, rows: Rows, inputs: Inputs, folds: float) -> tuple:
     """Each axis gets a step of its own in each level, by the row that it moves most."""
+    roots = rows.solver.roots(peak.factor)
     linear = Frame.about(peak.effects, roots, rows, inputs).linear.values()
     reach = jnp.stack([abs(x.reach) for x in linear if x.reach is not None]).max(axis=0)
     solver, scaled, axis = rows.solver, list(roots), 0
     for depth, i in enumerate(solver.chain):
         axes = slice(axis, axis := axis + solver.shapes[i][1])
         most = segment_max(reach[:, axes], rows.terms[i].codes, solver.shapes[i][0]).clip(0)
-        step = 2 * math.pi / jnp.maximum(OF_NORMAL + OF_SKEWNESS * most, OF_CLIFF * most)
+        step = (
+            2
+            * math.pi
+            / jnp.maximum(math.sqrt(2 * folds) + SKEWNESS * folds * most, CLIFF * folds * most)
+        )
         for below in range(depth, -1, -1):
             own = solver.chain[below]
             scaled[own] = scaled[own].at[:, :, axes].multiply(step[:, None])
@@ -68,15 +84,15 @@ def _scaled_to_steps(roots: tuple, peak: Peak, rows: Rows, inputs: Inputs) -> tu
     return tuple(scaled)
 
 
-def _steps_past_plateau(peak: Peak, rows: Rows, roots: tuple) -> Array:
+def _steps_past_plateau(peak: Peak, rows: Rows, roots: tuple, error: float) -> Array:
     """With extra zeros, a group of zeros can have a second peak at a low mean, beyond a deep valley.
 
     Its likelihood is at most 1, so there is none where the prior alone is negligible.
     """
-    if rows.solver.line > 1:
+    if rows.solver.line > 1 or not rows.family.is_inflated:
         return jnp.int32(0)
     (term,), mode, step = rows.terms, peak.effects[0][:, 0], roots[0][:, 0, 0]
     height = segment_sum(peak.log_probs, term.codes, term.levels) - mode**2 / 2
     is_empty = segment_sum(rows.count, term.codes, term.levels) == 0
-    distance = mode + jnp.sqrt(-2 * (height + math.log(NEGLIGIBLE)))
+    distance = mode + jnp.sqrt(-2 * (height + math.log(error)))
     return jnp.where(is_empty, distance / step, 0).max().clip(0, MOST_STEPS).astype(jnp.int32)
