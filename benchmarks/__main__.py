@@ -18,7 +18,9 @@ from benchmarks import (
     methods,
     moments,
     nuts,
+    sparse,
     startup,
+    structured,
     tails,
     training,
 )
@@ -26,11 +28,13 @@ from benchmarks.timing import print_machine
 
 SUITES = {
     "fits": fits,
+    "structured": structured,
     "growth": growth,
     "startup": startup,
     "methods": methods,
     "many": many,
     "coverage": coverage,
+    "sparse": sparse,
     "maxima": maxima,
     "kernels": kernels,
     "generated": generated,

@@ -5,6 +5,7 @@ import functools
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -27,13 +28,15 @@ cat(seconds[["elapsed"]], logLik(fit))
 class Delaporte(jm.PoissonMixture):
     """W is a constant plus a gamma."""
 
+    shapes: ClassVar = {"poisson_share": jm.Shape(start=0.5, low=0, high=1)}
+
     @staticmethod
-    def log_pgf_kernel(z: jax.Array, mean: jm.Positive, dispersion: jm.Positive) -> jax.Array:
-        gap, rest = mean.value * (1 - z), 1 - POISSON_SHARE
-        return (
-            -POISSON_SHARE * gap
-            - jnp.log1p(dispersion.value / rest * gap) * rest**2 / dispersion.value
-        )
+    def log_pgf_kernel(
+        z: jax.Array, mean: jm.Positive, dispersion: jm.Positive, poisson_share: jax.Array
+    ) -> jax.Array:
+        gap, rest = mean.value * (1 - z), 1 - poisson_share
+        of_gamma = jnp.log1p(dispersion.value / rest * gap) * rest**2 / dispersion.value
+        return -poisson_share * gap - of_gamma
 
 
 def _neyman_a(z: jax.Array, clusters: jax.Array, size: jax.Array) -> jax.Array:
