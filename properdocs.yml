@@ -40,6 +40,7 @@ nav:
   - docs/checking.md
   - docs/many.md
   - docs/numpyro.md
+  - docs/marginal-likelihoods.md
   - docs/moments.md
   - docs/generating-functions.md
   - docs/networks.md

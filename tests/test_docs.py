@@ -97,3 +97,12 @@ def test_the_marginal_posterior_is_centred_near_the_estimate(run):
     assert len(rows) == 5
     for median, lower, upper, estimate in (map(float, row) for row in rows):
         assert abs(median - estimate) < (upper - lower) / 4
+
+
+def test_leaving_patients_out_prefers_the_overdispersed_law(run):
+    assert re.search(r"elpd.*\nNB2 .*\nPoisson ", run(example("leave_groups_out.py")))
+
+
+def test_the_grouped_network_recovers_both_variances(run):
+    found = re.findall(r"([\d.]+), where", run(example("grouped_network.py")))
+    assert [*map(float, found)] == pytest.approx([0.8, 0.3], abs=0.06)
