@@ -9,6 +9,7 @@ exclude_docs: |
   !/notebooks/
   !/jaxmix/datasets/NOTICE.md
   !/jaxmix/laws/poisson_inverse_gaussian.py
+  !/jaxmix/laws/poisson_tweedie.py
   !/tests/reference/README.md
 strict: true
 theme: readthedocs

@@ -2,12 +2,12 @@
 suppressWarnings(suppressMessages(library(glmmTMB)))
 sets <- read.csv(commandArgs(TRUE)[1])
 one <- function(d) {
-  seconds <- system.time(fit <- suppressWarnings(glmmTMB(y ~ x + (1 | a) + (1 | b), d, family = poisson)))
+  fit <- suppressWarnings(glmmTMB(y ~ x + (1 | a) + (1 | b), d, family = poisson))
   value <- fit$sdr$par.fixed
   se <- suppressWarnings(sqrt(diag(fit$sdr$cov.fixed)))
   ends <- function(i) exp(value[[i]] + c(0, -1.96, 1.96) * se[[i]])
-  row <- c(seconds[["elapsed"]], value[[1]], se[[1]], value[[2]], se[[2]], ends(3), ends(4))
-  names(row) <- c("seconds", "intercept", "intercept_se", "slope", "slope_se",
+  row <- c(value[[1]], se[[1]], value[[2]], se[[2]], ends(3), ends(4))
+  names(row) <- c("intercept", "intercept_se", "slope", "slope_se",
                   "a", "a_lower", "a_upper", "b", "b_lower", "b_upper")
   data.frame(converged = fit$fit$convergence == 0 && fit$sdr$pdHess, t(row))
 }

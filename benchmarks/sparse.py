@@ -3,7 +3,6 @@
 import argparse
 import io
 import tempfile
-import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ import pandas as pd
 
 import jaxmix as jm
 from benchmarks.fits import HERE, output
-from benchmarks.timing import duration, print_table
+from benchmarks.timing import print_table
 
 FORMULA, ROWS, DATA_SETS = "y ~ x + (1 | a) + (1 | b)", 600, 100
 SLOPE, SD = 0.3, 1.0
@@ -37,11 +36,10 @@ def _intercept(mean: float) -> float:
 
 
 def _ours(data: pd.DataFrame) -> dict[str, float]:
-    start = time.perf_counter()
     with warnings.catch_warnings(action="ignore", category=jm.ConvergenceWarning):
         fit = jm.fit(FORMULA, data, family="poisson")
-    seconds, sds = time.perf_counter() - start, fit.variance_confint()
-    found = {"converged": fit.converged, "seconds": seconds}
+    sds = fit.variance_confint()
+    found = {"converged": fit.converged}
     found |= {"intercept": fit.coef["Intercept"], "intercept_se": fit.se["Intercept"]}
     found |= {"slope": fit.coef["x"], "slope_se": fit.se["x"]}
     for name in "ab":
@@ -64,7 +62,7 @@ def _cells(fits: pd.DataFrame, mean: float) -> list[str]:
         else:
             covers = abs(error) <= 1.96 * good[f"{name}_se"]
         cells.append(f"{error.mean():+.2f}, {covers.mean():.0%}")
-    return [*cells, duration(fits["seconds"].median())]
+    return cells
 
 
 def _rows(options: argparse.Namespace, path: Path) -> Iterator[list[str]]:
@@ -80,7 +78,7 @@ def _rows(options: argparse.Namespace, path: Path) -> Iterator[list[str]]:
 
 
 def run(options: argparse.Namespace) -> None:
-    header = "Design", "Fit", "Failed", "Intercept", "Slope", "SD of a", "SD of b", "Time"
+    header = "Design", "Fit", "Failed", "Intercept", "Slope", "SD of a", "SD of b"
     with tempfile.TemporaryDirectory() as folder:
         rows = _rows(options, Path(folder) / "sets.csv")
         print_table("Bias, and the coverage of 95 % intervals, on sparse counts", header, rows)

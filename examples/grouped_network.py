@@ -1,4 +1,4 @@
-"""A network for the mean of grouped counts, trained with each group's random intercept integrated out."""
+"""A network for the mean of grouped counts, trained with each group's intercept integrated out."""
 
 import equinox as eqx
 import jax

@@ -93,6 +93,13 @@ def estimate(
     is_restricted: bool = False,
 ) -> Estimate:
     """For the design's own counts. With a mesh, its devices divide the rows."""
+    scale = design.weight.sum() / design.times.sum()
+    if not (design.terms or is_restricted or 0.5 < scale < 2):
+        # The search judges by standard errors. Here the weights' scale moves those and nothing else.
+        even = design._replace(weight=design.weight / scale)
+        return estimate(family, even, optimizer=optimizer, mesh=mesh, warm_start=warm_start).times(
+            scale
+        )
     integration = integration if design.terms else Integration.LAPLACE
     identified, counts = identify(family, design), design.count[None]
     with jax.set_mesh(mesh):

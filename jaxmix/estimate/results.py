@@ -61,3 +61,13 @@ class Estimate(NamedTuple):
     @property
     def effects(self) -> tuple[np.ndarray, ...]:
         return tuple(group.standard_effects for group in self.groups)
+
+    def times(self, scale: float) -> "Estimate":
+        """With every weight multiplied by this, for a model with no groups."""
+        parts = {
+            part: x._replace(errors=x.errors / scale**0.5, root_variance=x.root_variance / scale)
+            for part, x in self.parts.items()
+        }
+        return self._replace(
+            parts=parts, loglik=self.loglik * scale, shortfall=self.shortfall * scale
+        )

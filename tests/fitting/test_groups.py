@@ -90,7 +90,7 @@ def test_quadrature_over_two_effects():
 def test_crossed_groups_against_a_dense_laplace_fit():
     data = simulate(4, 9, 8).assign(item=lambda d: np.arange(len(d)) % 4)
     data["y"] *= 1 + data.item
-    fit = poisson("y ~ x + (1 | item) + (1 | g)", data)
+    fit = poisson("y ~ x + (1 | item) + (1 | g)", data, method="laplace")
     z = np.hstack([np.eye(9)[data.g], np.eye(4)[data.item]])
 
     def laplace(p):
@@ -232,7 +232,9 @@ def test_the_likelihood_is_differentiable_away_from_the_estimate(dozen, method, 
     fit = poisson("y ~ x + (1 | g)", dozen, method=method)
     flat, unravel = ravel_pytree(fit.model)
     function = jax.jit(jax.value_and_grad(lambda flat: fit.log_likelihood(unravel(flat))))
-    assert_allclose(function(flat)[0], fit.loglik, rtol=1e-12 if bits == 64 else 1e-5)
+    # A fit by quadrature has its own error, of up to 1e-5, and the function has less.
+    gap = 1e-5 * (method == "quadrature")
+    assert_allclose(function(flat)[0], fit.loglik, rtol=1e-12 if bits == 64 else 1e-5, atol=gap)
     moved = np.asarray(flat + jax.numpy.array([3, -1, 0.5]), float)
     exact = lambda p: by_fine_grid(dozen, p[0] + p[1] * dozen.x, p[2])
     slopes = [(exact(moved + step) - exact(moved - step)) / 2e-4 for step in 1e-4 * np.eye(3)]
@@ -308,9 +310,8 @@ def test_too_many_crossed_levels_are_refused():
         ("y ~ (I(g == 'a') | g)", {}, "never varies within a level"),
         ("y ~ (. | g)", {}, "Left of a bar"),
         ("y ~ (1 | g/one)", {}, "divide the rows in the same way"),
-        ("y ~ x", {"zero_inflation": "~ (1 | g)"}, "only the mean"),
-        ("y ~ x", {"dispersion_formula": "~ (1 | g)"}, "only the mean"),
-        ("y ~ (1 | g) + (1 | x)", {"method": "quadrature"}, "one grouping factor"),
+        ("y ~ x", {"zero_inflation": "~ (1 | one)"}, "`zero:one` has only one level"),
+        ("y ~ (1 | g) + (1 | x)", {"method": "quadrature"}, "groupings that are nested"),
         ("y ~ (1 | g)", {"method": "Laplace"}, "Did you mean `laplace`"),
     ],
 )

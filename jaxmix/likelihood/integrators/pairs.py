@@ -39,10 +39,11 @@ def corrections(
         at, weight = chosen
         is_anchor = jnp.arange(size)[:, None] == at
         # Each anchor's white coordinates, as columns for the solver.
-        columns = (
-            (whitening[..., None] * is_anchor).transpose(1, 2, 0, 3).reshape(len(parts), size, -1)
-        )
-        right = to_levels(rows.terms, inputs.loadings, dict(zip(parts, columns, strict=True)))
+        columns = whitening[..., at, None] * jnp.eye(block, dtype=whitening.dtype)
+        columns = columns.transpose(1, 2, 0, 3).reshape(len(parts), block, -1)
+        terms = [term.map_rows(lambda x: x[..., at]) for term in rows.terms]
+        loadings = jax.tree.map(lambda x: x[..., at], inputs.loadings)
+        right = to_levels(terms, loadings, dict(zip(parts, columns, strict=True)))
         shifts = with_effects({}, rows.terms, inputs.loadings, rows.solver.solve(factor, right))
         covariance = jnp.stack([shifts[p].reshape(size, -1, block).swapaxes(0, 1) for p in parts])
         correlation = (whitening[:, :, None, :, None] * covariance).sum(axis=1) * ~is_anchor

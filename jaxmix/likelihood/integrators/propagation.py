@@ -36,7 +36,9 @@ LADDERS = {1: (12, 20), 2: (7, 10), 3: (5, 6)}
 DAMPING, SWEEPS = 0.8, 6
 # A quick look tells whether Laplace's error matters, at a tenth of the cost.
 QUICK_NODES, QUICK_SWEEPS, QUICK_ANCHORS = 4, 2, 32
-ANCHORS = 1024  # for `pairs`, which is exact up to this many rows
+# `pairs` takes an eighth of the rows as anchors, within these bounds. Its noise is then about 5 %, of a
+# correction that grows with the root of the rows.
+LEAST_ANCHORS, MOST_ANCHORS = 256, 1024
 MOST_KEPT = 2**22  # with more numbers in a sweep, the gradient repeats it, and holds only one
 
 
@@ -54,7 +56,7 @@ class Propagation(Integrator):
     weights: Float[Numbers, "*sets nodes"]
     damping: Float[Numbers, "*sets sweeps"]
     is_fine: Float[Numbers, "*sets"]  # 1 to add the second correction, and to take other anchors
-    anchors: int = eqx.field(static=True)
+    is_quick: bool = eqx.field(static=True)
     name = "corrected expectation propagation"
 
     @classmethod
@@ -63,13 +65,13 @@ class Propagation(Integrator):
         grid = np.indices([nodes] * parts).reshape(parts, -1).T
         x, weights = x[grid], (weights / weights.sum())[grid].prod(axis=1)
         if nodes == QUICK_NODES:
-            return cls(x, weights, np.ones(QUICK_SWEEPS), np.zeros(()), QUICK_ANCHORS)
+            return cls(x, weights, np.ones(QUICK_SWEEPS), np.zeros(()), True)
         # The rough rule is filled up, so that both have one program.
         is_fine, idle = nodes == LADDERS[parts][1], LADDERS[parts][1] ** parts - len(x)
         damping = np.full(SWEEPS, DAMPING)
         damping[0] *= is_fine
         x, weights = np.pad(x, [(0, idle), (0, 0)]), np.pad(weights, (0, idle))
-        return cls(x, weights, damping, np.array(float(is_fine)), ANCHORS)
+        return cls(x, weights, damping, np.array(float(is_fine)), False)
 
     def about(self, peak: Peak, rows: Rows, inputs: Inputs) -> Array:
         parts, centre = rows.parts_with_effects, rows.linear_at(inputs, peak.effects)
@@ -95,12 +97,15 @@ class Propagation(Integrator):
         value, normal, moments = lax.scan(sweep, carry, self.damping.astype(sites.slope.dtype))[0][
             1
         ]
-        whitening, higher = (
-            small.inverse(normal.root),
-            moments[2 : 3 + (self.anchors > QUICK_ANCHORS)],
+        anchors, higher = (
+            int(np.clip(len(rows.count) // 8, LEAST_ANCHORS, MOST_ANCHORS)),
+            moments[2:],
         )
+        if self.is_quick:
+            anchors, higher = QUICK_ANCHORS, higher[:1]
+        whitening = small.inverse(normal.root)
         terms = pairs.corrections(
-            rows, inputs, normal.factor, whitening, higher, self.anchors, self.is_fine
+            rows, inputs, normal.factor, whitening, higher, anchors, self.is_fine
         )
         return (value + terms[0] + self.is_fine * terms[1:].sum())[None]
 
