@@ -61,7 +61,7 @@ class Fitted(NamedTuple):
 
     def refit(self, design: Design, **changes: Any) -> Estimate:
         """The same family and method, but for these arguments of `estimate`."""
-        own = {"integration": self.integration, "is_restricted": self.estimate.is_restricted}
+        own: dict = {"integration": self.integration, "is_restricted": self.estimate.is_restricted}
         return estimate(self.specification.family, design, **own | changes)
 
     def again(self, **changes: Any) -> Self:

@@ -3,6 +3,7 @@
 import enum
 
 import numpy as np
+from jaxtyping import Float
 
 from jaxmix.estimate.batch import Batch
 from jaxmix.estimate.objectives.base import Chosen, Values
@@ -59,7 +60,7 @@ def enough_nodes(
     rungs, allowed = ladder(design), integration.allowed_error(design)
     is_lenient = not integration.is_strict(design)
     enough, pending, trial = np.where(chosen, rungs[-1], least), chosen, objective
-    coarser, errors = (np.full((len(least), 1), np.nan),) * 2, np.full((len(least), 2), np.nan)
+    coarser, errors = [np.full((len(least), 1), np.nan)] * 2, np.full((len(least), 2), np.nan)
     for below, nodes in zip((0, *rungs), rungs, strict=False):
         if not (tried := pending & (np.minimum(least, rungs[-2]) <= nodes)).any():
             continue
@@ -72,7 +73,7 @@ def enough_nodes(
         agrees |= is_lenient & (abs(gaps).sum(axis=1) < SETTLED_ERROR) & (shift < SETTLED_SHIFT)
         enough = np.where(tried & agrees, np.maximum(below, least), enough)
         pending = pending & ~(tried & agrees)
-        coarser = tuple(np.where(tried[:, None], x, np.nan) for x in finer)
+        coarser = [np.where(tried[:, None], x, np.nan) for x in finer]
     is_accurate = ~pending | is_lenient & (errors[:, 1] < MOST_SHIFT)
     return objective.on_nodes(enough)._replace(recent=trial.recent), is_accurate, errors
 

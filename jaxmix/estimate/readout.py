@@ -102,7 +102,7 @@ def in_full(
         own_errors = errors[:, places.coef[part][: own.jacobian.shape[1]]] @ own.jacobian.T
         basis = identified[part].whole
         parts[part] = Coefficients(own.estimate, own_errors, basis, float(own.root_variance))
-    nodes, effects, information, error = found.integral or (0, (), {}, np.nan)
+    nodes, effects, information, error = found.integral or (np.array(0), (), {}, np.array(np.nan))
     changes = jax.tree.map(lambda at: errors[:, at], places.group_factors)
     own_effects = [x[: term.levels] for x, term in zip(effects, design.terms, strict=True)]
     groups = tuple(map(_group, reading.covariances, changes, prepared.transforms, own_effects))

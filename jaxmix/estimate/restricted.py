@@ -27,11 +27,10 @@ from jaxmix.likelihood.sensitivity import effect_covariances
 
 type Maximize = Callable[[Batch], Search]
 DIFFERENCE = 1e-5  # the mode is good to 3e-11, so over this step its slopes are to 1e-5
-CHOSEN = np.ones(1, bool)
+CHOSEN = np.ones(1, bool)  # REML is for a single set
 
 
 def jointly(maximize: Maximize, batch: Batch) -> Search:
-    """For a single set, as for the other way."""
     design, coordinates = batch.design, batch.coordinates
     columns, mean = design.predictors["mean"].columns, coordinates.places.coef["mean"]
     flat = Shared("mean", columns, Flat(np.zeros(0), len(columns)), 1)

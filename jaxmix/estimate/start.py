@@ -22,9 +22,12 @@ from jaxmix.programs.program import program
 # A dispersion starts by adding at least this share to the variance: far enough from 0 to find a
 # maximum inside when there is one on the boundary too.
 LEAST_EXCESS = 0.3
-MOST_DISPERSION = 10.0
-EXTRA_ZERO_SHARE = 0.3  # of the observed zeros
-LEAST_SPREAD, MOST_SPREAD = 0.05, 2.0  # variances of the log rate
+MOST_DISPERSION = 10.0  # one outlier can make the moments say far more
+EXTRA_ZERO_SHARE = 0.3  # of the observed zeros: well inside, so that the climb may go either way
+LEAST_SPREAD, MOST_SPREAD = (
+    0.05,
+    2.0,
+)  # variances of the log rate: off the boundary, and short of overflow
 OTHER_SPREAD = 0.5  # that of the effects on the zeros or the dispersion, which moments hardly show
 # The wide start. Zeros hide how low a group's rate is, so its SD is this many times that of the log
 # counts: in random problems, 2 reached more of the highest maxima than 1.

@@ -53,7 +53,7 @@ class LogLikelihood(NamedTuple):
         if not isinstance(model, CountRegression):
             raise TypeError(f"Expected a model, such as `fit.model`, not {type(model).__name__}.")
         own, given = (_described(x) for x in (self.centre, model))
-        if own != given or jax.tree.structure(model) != jax.tree.structure(self.centre):
+        if own != given or len({jax.tree.structure(x) for x in (self.centre, model)}) > 1:
             raise ValueError(
                 f"This likelihood takes a model with {own}, but got one with {given}. "
                 "For a batch of models, use `jax.vmap`."

@@ -138,7 +138,7 @@ def _of_totals(
 ) -> Array:
     """Given its total, a group of Poisson counts says nothing of its effect. So it is one row."""
 
-    def add(values: Array) -> Array:
+    def add(values: ArrayLike) -> Array:
         return segment_sum(weight * values, codes, len(sd))
 
     total, has_rows = add(count), add(1) > 0

@@ -62,7 +62,7 @@ def find_peak(inputs: Inputs, rows: Rows, start: Effects) -> Peak:
     return search_peak(inputs, rows, start, LAST_SHIFT[inputs.linear["mean"].dtype.name])
 
 
-def search_peak(inputs: Inputs, rows: Rows, start: Effects, last_shift: float) -> Peak:
+def search_peak(inputs: Inputs, rows: Rows, start: Effects, last_shift: Any) -> Peak:
     """With no derivative."""
     effects = _search(inputs, rows, start, last_shift)
     log_probs, _, curvature = rows.derivatives(rows.linear_at(inputs, effects), 2)
@@ -96,7 +96,7 @@ class _Search(NamedTuple):
     steps: Array
 
 
-def _search(inputs: Inputs, rows: Rows, start: Effects, last_shift: float) -> Effects:
+def _search(inputs: Inputs, rows: Rows, start: Effects, last_shift: Any) -> Effects:
     """Newton's method. Steps are judged by slopes, which cost less than values and have more digits."""
     terms, loadings, dtype = rows.terms, inputs.loadings, inputs.linear["mean"].dtype
 

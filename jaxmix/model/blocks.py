@@ -8,7 +8,10 @@ import numpy as np
 
 from jaxmix.threads import block_size, in_threads
 
-LEAST_BLOCK, MOST_BLOCK = 2**10, 2**16
+LEAST_BLOCK, MOST_BLOCK = (
+    2**10,
+    2**16,
+)  # a call costs as much as the first; the second fits the cache
 
 
 def by_blocks(

@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from jaxmix.effects.solvers.choice import Nesting
 from jaxmix.numerics.arrays import Numbers
 
-MAX_OBSERVATIONS = 10**7
+MAX_OBSERVATIONS = 10**7  # written out, each takes a row of the design
 
 
 class Predictor(NamedTuple):

@@ -13,9 +13,10 @@ from jaxmix.model.regression import CountRegression
 
 # Every small design has one of two lengths, and most have one width.
 TINY_ROWS, SMALL_ROWS, SMALL_COLUMNS = 1024, 4096, 32
+# Beyond those, one program serves a range of sizes, for a few percent of idle work on 1e5 rows.
 LARGE_ROWS, COLUMN_MULTIPLE, LEVEL_MULTIPLE = 2**14, 8, 1024
 CROSSED_MULTIPLE = 32  # a crossed level costs its cube, so those are padded less
-REFIT_ROWS, REFIT_LEVELS = 512, 128
+REFIT_ROWS, REFIT_LEVELS = 512, 128  # see `for_refits`
 
 
 class Padding(NamedTuple):

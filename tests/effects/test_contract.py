@@ -100,7 +100,7 @@ def test_a_solver_matches_dense_algebra(structure, name, x64, unoptimized):
     inverse, size = np.linalg.inv(matrix), len(matrix)
     ends = np.cumsum([np.prod(term.shape) for term in terms])[:-1]
     cut = lambda x: tuple(
-        jnp.reshape(y, (*t.shape, -1)) for t, y in zip(terms, np.split(x, ends), strict=True)
+        jnp.asarray(y).reshape(*t.shape, -1) for t, y in zip(terms, np.split(x, ends), strict=True)
     )
     joined = lambda blocks: np.vstack([np.reshape(x, (-1, x.shape[-1])) for x in blocks])
     right, values = rng.normal(size=(size, 2)), {p: rng.normal(size=(ROWS, 2)) for p in PARTS}

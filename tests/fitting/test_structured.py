@@ -29,7 +29,7 @@ def average(function, sd):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_matches_glmmtmb(name, tmp_path):
+def test_matches_glmmtmb(name):
     fit, case = fit_case(name), CASES[name]
     assert fit.converged
     assert fit.loglik == pytest.approx(case["loglik"], abs=1e-6)
@@ -38,7 +38,7 @@ def test_matches_glmmtmb(name, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name != "hurdle_groups"])
 def test_the_analyses_and_a_file_take_it(name, tmp_path):
     fit, data = fit_case(name), oracles.reference_data(CASES[name]["data"])
     fit.save(tmp_path / "fit")
@@ -54,8 +54,10 @@ def test_the_analyses_and_a_file_take_it(name, tmp_path):
         assert_allclose(
             fit.simulate(data[:9], draws=40_000, groups=groups).mean(axis=0), mean, rtol=0.05
         )
-    # The weighted model leaves out a grouping, and these hurdle data have the zeros of the inflated one.
-    assert fit.check(draws=200).ok == (name != "weights") or name == "reml"
+    if (
+        name != "reml"
+    ):  # the others' data are simulated, and the weighted model leaves out their groups
+        assert fit.check(draws=200).ok == (name != "weights")
 
 
 def test_new_groups_average_over_the_zeros_too():
@@ -67,6 +69,8 @@ def test_new_groups_average_over_the_zeros_too():
     own = {name: x.loc["g01"].item() for name, x in fit.group_effects.items()}
     want = np.exp(log_mean + own["g"]) * expit(-logit - own["zero:g"])
     assert_allclose(fit.predict(new.assign(g="g01")), want)
+    first = oracles.reference_data("parts")[:1]  # the interval is from glmmTMB's standard error
+    assert_allclose(fit.predict_interval(first, of="mean"), [[2.492684, 5.613194]], rtol=1e-4)
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxmix as jm
+from jaxmix.storage import archive, schema
 from oracles import reference_data
 
 SAVED = Path(__file__).parent / "saved"
@@ -128,6 +129,25 @@ def test_format_2_still_opens():
     """The interval is glmmTMB's."""
     fit, first = jm.load(SAVED / "nested-2.jaxmix"), reference_data("plots")[:1]
     assert_allclose(fit.predict_interval(first, of="mean"), [[111.295, 124.739]], atol=1e-3)
+    crossed = jm.load(SAVED / "crossed-2.jaxmix")
+    assert_allclose(crossed.predict_interval(first, of="mean"), [[28.7318, 37.0433]], atol=1e-3)
+
+
+def test_format_3_still_opens():
+    """The interval is glmmTMB's."""
+    fit, first = jm.load(SAVED / "parts-3.jaxmix"), reference_data("parts")[:1]
+    assert_allclose(fit.predict_interval(first, of="mean"), [[2.492684, 5.613194]], rtol=1e-4)
+
+
+def test_the_fields_of_a_file_change_only_with_its_version(tmp_path):
+    def fields(node):
+        if isinstance(node, dict):
+            return {name: fields(x) for name, x in node.items()}
+        return [fields(x) for x in node if isinstance(x, dict)] if isinstance(node, list) else None
+
+    jm.load(saved := SAVED / f"parts-{schema.VERSION}.jaxmix").save(tmp_path / "again")
+    old, new = (fields(archive.read(path.read_bytes())) for path in (saved, tmp_path / "again"))
+    assert new == old
 
 
 @pytest.mark.parametrize("name", ["splines", "groups"])

@@ -13,7 +13,7 @@ from jaxmix.estimate.search.point import Point
 from jaxmix.estimate.search.stepper import Stepper
 from jaxmix.numerics.subsets import select
 
-NEWTON_STEPS, OTHER_STEPS = 300, 10_000
+NEWTON_STEPS, OTHER_STEPS = 300, 10_000  # a drift to infinity takes Newton about 30
 IDLE_STEPS = 25  # Newton's method that gains nothing in this many never will
 ADEQUATE = 1e-6  # accept this decrement from an optimizer that gets no nearer
 

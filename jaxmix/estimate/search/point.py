@@ -10,7 +10,7 @@ from jaxmix.numerics.arrays import Numbers
 # Bounds on the decrement, which is the squared distance to the minimum in standard errors.
 EXACT = 1e-14  # times the value: stop here
 DRIFTING = 1e-11  # or here, if steps are still long: the supremum is then at infinity
-LONG_STEP = 1e-4
+LONG_STEP = 1e-4  # at a finite minimum, a step with so little to gain is far shorter
 
 
 class Point(NamedTuple):

@@ -1,4 +1,8 @@
-"""Where to search again, given the first maximum: the places where small samples have others."""
+"""Where to search again, given the first maximum: the places where small samples have others.
+
+The rules and their constants come from the random problems of tests/problems.py.
+docs/accuracy.md has the results.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple

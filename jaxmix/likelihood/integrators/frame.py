@@ -32,7 +32,7 @@ class Rule(Protocol):
         """The next count, given this node's share of each level's sum so far."""
 
 
-DONE = 2**30
+DONE = 2**30  # no rule has so many
 
 
 class Affine(NamedTuple):

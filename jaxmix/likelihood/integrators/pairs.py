@@ -16,6 +16,8 @@ from jaxtyping import Float
 
 from jaxmix.effects.terms.base import to_levels, with_effects
 from jaxmix.likelihood.conditional import Inputs, Rows
+from jaxmix.likelihood.integrators.sites import Normal
+from jaxmix.numerics import small
 
 NUMBERS = 2**18  # held at once for a block of anchors, so that they stay in the cache
 
@@ -23,14 +25,13 @@ NUMBERS = 2**18  # held at once for a block of anchors, so that they stay in the
 def corrections(
     rows: Rows,
     inputs: Inputs,
-    factor: Any,
-    whitening: Float[Array, "parts parts rows"],
+    normal: Normal,
     cumulants: list[Float[Array, "*parts rows"]],
     anchors: int,
     phase: Array,
 ) -> Float[Array, " orders"]:
     """Every row is paired with a sample of so many anchors, which a `phase` of 0 or 1 chooses."""
-    parts, size = rows.parts_with_effects, whitening.shape[-1]
+    parts, size, whitening = rows.parts_with_effects, len(rows.count), small.inverse(normal.root)
     anchors = min(anchors, size)
     block = min(2 ** max(int(math.log2(NUMBERS / size / len(parts) ** 4)), 2), anchors)
 
@@ -44,7 +45,9 @@ def corrections(
         terms = [term.map_rows(lambda x: x[..., at]) for term in rows.terms]
         loadings = jax.tree.map(lambda x: x[..., at], inputs.loadings)
         right = to_levels(terms, loadings, dict(zip(parts, columns, strict=True)))
-        shifts = with_effects({}, rows.terms, inputs.loadings, rows.solver.solve(factor, right))
+        shifts = with_effects(
+            {}, rows.terms, inputs.loadings, rows.solver.solve(normal.factor, right)
+        )
         covariance = jnp.stack([shifts[p].reshape(size, -1, block).swapaxes(0, 1) for p in parts])
         correlation = (whitening[:, :, None, :, None] * covariance).sum(axis=1) * ~is_anchor
         return jnp.stack([_shared(own, correlation, own[..., at] * weight) for own in cumulants])
@@ -57,7 +60,8 @@ def _shared(
     of_rows: Array, correlation: Float[Array, "parts parts rows anchors"], of_anchors: Array
 ) -> Array:
     """Each index of the rows' tensor is carried to the anchors' coordinates in turn."""
-    order, carried = of_rows.ndim - 1, of_rows[..., None]
+    order = of_rows.ndim - 1
+    carried: Any = of_rows[..., None]
     for _ in range(order):
         carried = sum(x[..., None, :, :] * r for x, r in zip(carried, correlation, strict=True))
     return (carried.sum(axis=-2) * of_anchors).sum() / (2 * math.factorial(order))

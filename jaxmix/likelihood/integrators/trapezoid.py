@@ -22,10 +22,8 @@ from jaxmix.likelihood.mode import Peak, search_peak
 # For each e-fold of accuracy, the frequency must rise by this much for each unit of the predictor: for
 # the skewness of a gamma's logarithm, or for the cliff alone, whose transform is Γ(it).
 SKEWNESS, CLIFF = 0.39, 0.68
-NEAR_MODE = (
-    0.1  # a last step this long leaves the centre within 0.005 of it, and the walk needs no more
-)
-MOST_STEPS = 4000  # each way: at an SD of 5, a group of zeros needs 60
+NEAR_MODE = 0.1  # a last step this long leaves the centre within 0.005 of it
+MOST_STEPS = 4000  # each way: at an SD of 5, a group of zeros needs 60. Past them it is NaN
 
 
 class Trapezoid(Integrator):
@@ -34,8 +32,10 @@ class Trapezoid(Integrator):
     error: float = eqx.field(static=True)  # in each level's integral, if the floats can show it
 
     def integrate(self, rows: Rows, inputs: Inputs, start: Effects) -> Integral:
-        # The sum does not depend on where its nodes are, so they need no derivative.
-        peak = search_peak(*lax.stop_gradient((inputs, rows, start)), NEAR_MODE)
+        # The sum does not depend on where its nodes are. So they need no derivative, and their centre
+        # need only be within the peak, whose width is at least 1 over the root of the counts.
+        last_shift = jnp.minimum(NEAR_MODE, 2 * (rows.weight @ rows.count) ** -0.25)
+        peak = search_peak(*lax.stop_gradient((inputs, rows, start, last_shift)))
         return Integral(self.about(peak, rows, inputs), peak.effects, peak.information)
 
     def about(self, peak: Peak, rows: Rows, inputs: Inputs) -> Array:
@@ -53,7 +53,9 @@ class _Walk(NamedTuple):
     negligible: Any  # a node with less than this share of every level's sum ends the walk
 
     def node(self, count: Array, dtype: Any) -> tuple[Array, Array]:
-        return count.astype(dtype), jnp.array(-math.log(2 * math.pi) / 2, dtype)
+        return count.astype(dtype), jnp.where(
+            abs(count) < MOST_STEPS, -math.log(2 * math.pi) / 2, jnp.nan
+        ).astype(dtype)
 
     def after(self, count: Array, shares: Array) -> Array:
         goes_on = (shares > self.negligible).any() | (count < 0) & (-count < self.least)
@@ -95,4 +97,4 @@ def _steps_past_plateau(peak: Peak, rows: Rows, roots: tuple, error: float) -> A
     height = segment_sum(peak.log_probs, term.codes, term.levels) - mode**2 / 2
     is_empty = segment_sum(rows.count, term.codes, term.levels) == 0
     distance = mode + jnp.sqrt(-2 * (height + math.log(error)))
-    return jnp.where(is_empty, distance / step, 0).max().clip(0, MOST_STEPS).astype(jnp.int32)
+    return jnp.where(is_empty, distance / step, 0).max().clip(0, MOST_STEPS - 1).astype(jnp.int32)
