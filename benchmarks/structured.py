@@ -14,7 +14,7 @@ import jaxmix as jm
 from benchmarks.fits import output
 from benchmarks.timing import duration, print_table, race, versus
 
-SIZES, GROUP_SIZE = (10**4, 10**5), 25
+SIZES, GROUP_SIZE = (10**4, 5 * 10**4), 25
 MEAN = "{} ~ x + z + (1 | g)"
 # The response, our options, and glmmTMB's.
 MODELS: dict[str, tuple[str, dict, str]] = {

@@ -13,6 +13,7 @@ from jaxmix.messages import quoted
 REASONS = {
     Status.STEP_LIMIT: "the optimizer used all its steps and the likelihood was still rising",
     Status.NOT_A_MAXIMUM: "it stopped where the likelihood is flat or curves upward in some direction",
+    Status.UNBOUNDED: "the SD of the groups in the zeros or the dispersion kept growing",
     Status.NOT_FINITE: "the likelihood or its derivatives stopped being finite",
     Status.INACCURATE: "the integral over the groups was not accurate enough, even on the most nodes",
 }
@@ -46,6 +47,15 @@ def failure(fitted: Fitted) -> str | None:
         "if you gave an `optimizer`, lower its learning rate.",
         Status.INACCURATE: "The groups differ too widely for it. Try `method='laplace'`.",
     }.get(estimate.status, "The data may not determine every parameter: try a simpler model.")
+    parts = {group.part for group in fitted.specification.groups}
+    curves_up = "dispersion" in parts or (parts and fitted.specification.family.is_inflated)
+    if estimate.status is Status.UNBOUNDED:
+        advice = "Some groups may have only zeros, or none. Drop those groups, or that term."
+    elif curves_up and not estimate.nodes:
+        advice = (
+            "Laplace's method can break down under zero inflation, or with groups in the dispersion. "
+            "Try the default `method`, a hurdle, or fewer group terms."
+        )
     return (
         f"The fit did not converge: after {estimate.steps} steps, {REASONS[estimate.status]}. {advice} "
         "Do not rely on these estimates."

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from jaxmix.analysis.fitted import Fitted
+from jaxmix.estimate.coordinates import IDLE_CURVATURE
 from jaxmix.estimate.results import GroupEstimate
 from jaxmix.formula.grouping import GroupEncoder
 
 NEARLY_ONE = 1 - 1e-12
+UNKNOWN = IDLE_CURVATURE**-0.5 / 2  # an SD in a part that has vanished has twice this error
 
 
 class Spread(NamedTuple):
@@ -31,7 +33,8 @@ class Spread(NamedTuple):
     def interval(self, z: float) -> tuple[float, float]:
         """Wald's, on a scale that has no bound: the logarithm, or Fisher's z."""
         if self.is_on_boundary:
-            return (0, z * self.error) if self.kind == "sd" else (-1, 1)
+            upper = z * self.error if self.error < UNKNOWN else np.inf
+            return (0, upper) if self.kind == "sd" else (-1, 1)
         margin = np.array([-z, z]) * self.error
         with np.errstate(over="ignore"):
             if self.kind == "sd":

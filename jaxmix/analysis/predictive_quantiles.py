@@ -11,6 +11,7 @@ from jaxmix.model.blocks import by_blocks
 from jaxmix.model.families import Family
 
 LEAST_BLOCK, MOST_BLOCK = 2**8, 2**14  # rows at once
+LEAST_TABLES = 4  # if each row needs tables of its probabilities, idle ones cost much
 # At low counts and in long tails, a probability turns faster with the log mean than the variance says.
 LEAST_PRECISION = 4
 
@@ -41,5 +42,6 @@ def predictive_quantiles(
     order = np.flatnonzero(~is_narrow)[np.argsort(-laws.rule[~is_narrow], kind="stable")]
     if len(order):
         ordered = jax.tree.map(lambda x: x[order], (laws, share))
-        found[order] = by_blocks(quantile, *ordered, least=LEAST_BLOCK, most=MOST_BLOCK)
+        least = LEAST_BLOCK if family.max_count == np.inf else LEAST_TABLES
+        found[order] = by_blocks(quantile, *ordered, least=least, most=MOST_BLOCK)
     return found

@@ -15,12 +15,26 @@ from jaxmix.estimate.objectives.independent import Independent
 from jaxmix.estimate.objectives.marginal import Marginal
 from jaxmix.estimate.search.loop import Search, Status, minimize
 from jaxmix.estimate.search.rival import Rival
+from jaxmix.likelihood.integrators.choice import ENOUGH
 from jaxmix.numerics.subsets import select
 
 # The estimated Hessian settles most climbs in 10 steps. One that it has not settled in this many is
 # on a ridge, where it would need hundreds.
 ROUGH_STEPS = 20
 SAME_HEIGHT = 1e-6  # two climbs that end this near in log-likelihood have found one maximum
+EXACT_STEPS = 40  # in a fragile model, a climb that needs more is at a pole or a jump
+MOST_SD = 10.0  # outside the mean: a group's probability is then 0 or 1, and the nodes thousands
+
+
+def is_fragile(batch: Batch) -> bool:
+    """Whether Laplace's method is apt to break down.
+
+    Extra zeros, or effects on the dispersion, can curve a group's likelihood upward. With several
+    effects the curvature then often has a root, where the approximation is infinite.
+    """
+    family, terms = batch.coordinates.template.family, batch.design.terms
+    curves_up = family.is_inflated or any(term.part == "dispersion" for term in terms)
+    return curves_up and sum(x.is_sd.sum() for x in batch.coordinates.template.group_factors) > 1
 
 
 class Mode(NamedTuple):
@@ -53,6 +67,9 @@ class MarginalClimb(NamedTuple):
         is_new = chosen & (rough.status != Status.ABANDONED)
         if rival:
             is_new &= ~(abs(rival.heights - rough.best.value) < SAME_HEIGHT).any(axis=0)
+        # Such a climb's height is no evidence against a maximum, and nothing can be made of it.
+        if is_fragile(self.batch) and self.nodes < ENOUGH and rival:
+            is_new &= rough.converged
         found = self._finish(objective, rough, is_new) if is_new.any() else rough
         # A rough value must not be set against a finished one.
         best = found.best._replace(value=np.where(is_new, found.best.value, np.nan))
@@ -62,16 +79,29 @@ class MarginalClimb(NamedTuple):
     def _descend(
         self, objective: Marginal, params: Params, chosen: Chosen, rival: Rival | None = None
     ) -> tuple[Search, Marginal]:
+        options = self._options(objective)
         if self.optimizer is not None:
             return minimize(objective, params, chosen, rival, optimizer=self.optimizer)
-        found, objective = minimize(objective, params, chosen, rival, limit=ROUGH_STEPS)
+        found, objective = minimize(
+            objective, params, chosen, rival, **options | {"limit": ROUGH_STEPS}
+        )
         if (slow := found.status == Status.STEP_LIMIT).any():
-            onward, _ = minimize(objective.exact(), found.best.params, slow, rival)
+            onward, _ = minimize(objective.exact(), found.best.params, slow, rival, **options)
             found = found.continued(slow, onward)
         return found, objective
 
+    def _options(self, objective: Marginal) -> dict[str, Any]:
+        """Of `minimize`."""
+        bounds, places = np.full(len(self.batch.is_held), np.inf), self.batch.coordinates.places
+        for term, own in zip(self.batch.design.terms, places.group_factors, strict=True):
+            if term.part != "mean" and objective.nodes.max() == ENOUGH:
+                bounds[own.entries] = MOST_SD
+        return {"bounds": bounds, "limit": EXACT_STEPS if is_fragile(self.batch) else None}
+
     def _finish(self, objective: Marginal, found: Search, chosen: Chosen) -> Search:
         unsure = chosen & (self.integration is not Integration.LAPLACE)
+        if is_fragile(self.batch):
+            unsure &= found.converged
         is_accurate, errors = np.ones_like(chosen), np.full((len(chosen), 2), np.nan)
         while (unsure := unsure & np.isfinite(found.best.value)).any():
             nodes = objective.nodes
@@ -81,12 +111,21 @@ class MarginalClimb(NamedTuple):
                 onward, objective = self._descend(objective, found.best.params, unsure)
                 found = found.continued(unsure, onward)
         # The exact Hessian gives the standard errors, and has the last word on convergence.
-        options: dict = {"optimizer": self.optimizer, "limit": 1} if self.optimizer else {}
-        last, objective = minimize(objective.exact(), found.best.params, chosen, **options)
-        integral = objective.evaluate(last.best.params, chosen)[0].integral
-        return Search(
-            last.best,
-            np.where(is_accurate, last.status, Status.INACCURATE),
-            found.steps + last.steps,
-            Mode(objective.nodes, integral.effects, integral.information, errors),
+        if (found.status == Status.UNBOUNDED).any():  # only a single set has such a term
+            return self._with_mode(objective, found, chosen, errors)
+        options: dict = (
+            {"optimizer": self.optimizer, "limit": 1}
+            if self.optimizer
+            else self._options(objective)
         )
+        last, objective = minimize(objective.exact(), found.best.params, chosen, **options)
+        status = np.where(is_accurate, last.status, Status.INACCURATE)
+        return self._with_mode(
+            objective, Search(last.best, status, found.steps + last.steps), chosen, errors
+        )
+
+    def _with_mode(
+        self, objective: Marginal, found: Search, chosen: Chosen, errors: Errors
+    ) -> Search:
+        integral = objective.evaluate(found.best.params, chosen)[0].integral
+        return found._replace(integral=Mode(objective.nodes, *integral[1:], errors))

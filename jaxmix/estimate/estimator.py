@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from jaxmix.estimate import readout, restricted
 from jaxmix.estimate.batch import Batch
-from jaxmix.estimate.climbs import MarginalClimb, plain_climb
+from jaxmix.estimate.climbs import MarginalClimb, is_fragile, plain_climb
 from jaxmix.estimate.identify import Identified, identify, identify_design
 from jaxmix.estimate.integration import Integration, laplace_suffices
 from jaxmix.estimate.objectives.base import Chosen
@@ -19,8 +19,10 @@ from jaxmix.estimate.prepare import Prepared, prepare
 from jaxmix.estimate.readout import Estimate, Reading
 from jaxmix.estimate.search.highest import highest
 from jaxmix.estimate.search.loop import Search
+from jaxmix.estimate.search.rival import Rival
 from jaxmix.estimate.start import Starts, starting_points
 from jaxmix.estimate.warm_start import WarmStart
+from jaxmix.likelihood.integrators.choice import ENOUGH, takes_quadrature
 from jaxmix.model.design import Design
 from jaxmix.model.families import Family
 from jaxmix.model.padding import Padding
@@ -56,30 +58,46 @@ class Estimator(NamedTuple):
         if rough or not batch.design.terms:
             climb = plain_climb(batch, optimizer=self.optimizer, **rough)
             return highest(climb, batch.coordinates, starts, chosen)[0]
+        found, has_stalled = self._from_laplace(batch, starts, chosen)
+        if not (self._can_do_without_laplace(batch) and np.any(has_stalled | ~found.converged)):
+            return found
+        climb = MarginalClimb(batch, ENOUGH, self.integration, self.optimizer)
+        return found.continued(chosen, highest(climb.run, batch.coordinates, starts, chosen)[0])
+
+    def _can_do_without_laplace(self, batch: Batch) -> bool:
+        """The trapezoid rule is slow, but needs nothing of the curvature."""
+        is_free = self.integration is not Integration.LAPLACE
+        return is_free and is_fragile(batch) and takes_quadrature(batch.design)
+
+    def _from_laplace(self, batch: Batch, starts: Starts, chosen: Chosen) -> tuple[Search, Any]:
+        """And whether any climb stalled."""
+
+        def search(
+            starts: Starts, chosen: Chosen, integration: Integration
+        ) -> tuple[Search, Rival]:
+            nodes = int(self.integration is not Integration.LAPLACE)
+            climb = MarginalClimb(batch, nodes, integration, self.optimizer)
+            return highest(climb.run, batch.coordinates, starts, chosen)
+
         if self.integration is not Integration.AS_NEEDED:
-            return self._marginal(batch, starts, chosen, self.integration)[0]
-        found, has_rivals = self._marginal(batch, starts, chosen, Integration.LAPLACE)
+            found, seen = search(starts, chosen, self.integration)
+            return found, seen.has_stalled
+        found, seen = search(starts, chosen, Integration.LAPLACE)
+        if np.any(seen.has_stalled) and self._can_do_without_laplace(batch):
+            return found, seen.has_stalled
         suffices, errors = laplace_suffices(batch, found, chosen)
         found = found._replace(integral=found.integral._replace(error=errors))
         # Laplace's method may also put two maxima in the wrong order.
-        if not (needy := chosen & (has_rivals | ~suffices)).any():
-            return found
-        starts = starts._replace(
-            first=np.where(found.converged[:, None], found.best.params, starts.first)
-        )
-        return found.continued(needy, self._marginal(batch, starts, needy, self.integration)[0])
+        if not (needy := chosen & (~suffices | (np.isfinite(seen.heights).sum(axis=0) > 1))).any():
+            return found, False
+        first = np.where(found.converged[:, None], found.best.params, starts.first)
+        better, seen = search(starts._replace(first=first), needy, self.integration)
+        return found.continued(needy, better), seen.has_stalled
 
     def read(self, batch: Batch, found: Search, counts: Counts) -> Reading:
         return readout.read(
             self.design, self.identified, batch.coordinates, found, ~np.isnan(counts)
         )
-
-    def _marginal(
-        self, batch: Batch, starts: Starts, chosen: Chosen, integration: Integration
-    ) -> tuple[Search, Chosen]:
-        nodes = int(self.integration is not Integration.LAPLACE)
-        climb = MarginalClimb(batch, nodes, integration, self.optimizer)
-        return highest(climb.run, batch.coordinates, starts, chosen)
 
 
 def estimate(

@@ -11,7 +11,7 @@ from jaxmix.estimate.objectives.marginal import FEW_ROWS, Marginal
 from jaxmix.estimate.search.loop import Search
 from jaxmix.estimate.search.point import Point
 from jaxmix.estimate.search.restarts import NEAR
-from jaxmix.likelihood.integrators.choice import ladder, takes_quadrature
+from jaxmix.likelihood.integrators.choice import ENOUGH, LEVEL_ERROR, ladder, takes_quadrature
 from jaxmix.likelihood.integrators.propagation import QUICK_NODES
 from jaxmix.model.design import Design
 
@@ -61,19 +61,23 @@ def enough_nodes(
     is_lenient = not integration.is_strict(design)
     enough, pending, trial = np.where(chosen, rungs[-1], least), chosen, objective
     coarser, errors = [np.full((len(least), 1), np.nan)] * 2, np.full((len(least), 2), np.nan)
+    first = np.where(least == ENOUGH, np.inf, np.minimum(least, rungs[-2]))
     for below, nodes in zip((0, *rungs), rungs, strict=False):
-        if not (tried := pending & (np.minimum(least, rungs[-2]) <= nodes)).any():
+        if not (tried := pending & (first <= nodes)).any():
             continue
         found, trial = trial.on_nodes(np.full_like(least, nodes)).evaluate(point.params, tried)
         finer = np.asarray(found.integral.pieces), np.asarray(found.gradient)
         gaps, shift = finer[0] - coarser[0], point.pull(finer[1] - coarser[1])
-        errors[tried] = np.column_stack([abs(gaps.sum(axis=1)), shift])[tried]
+        errors[tried] = np.column_stack([abs(gaps).sum(axis=1), shift])[tried]
         # Errors of opposite signs must not hide each other, and the finer rule has one too.
         agrees = abs(gaps).sum(axis=1) < allowed / 2
         agrees |= is_lenient & (abs(gaps).sum(axis=1) < SETTLED_ERROR) & (shift < SETTLED_SHIFT)
         enough = np.where(tried & agrees, np.maximum(below, least), enough)
         pending = pending & ~(tried & agrees)
         coarser = [np.where(tried[:, None], x, np.nan) for x in finer]
+    if rungs[-1] == ENOUGH:
+        errors[enough == ENOUGH] = LEVEL_ERROR * sum(term.levels for term in design.terms)
+        pending = np.zeros_like(pending)
     is_accurate = ~pending | is_lenient & (errors[:, 1] < MOST_SHIFT)
     return objective.on_nodes(enough)._replace(recent=trial.recent), is_accurate, errors
 

@@ -29,16 +29,18 @@ LEAST_SPREAD, MOST_SPREAD = (
     2.0,
 )  # variances of the log rate: off the boundary, and short of overflow
 OTHER_SPREAD = 0.5  # that of the effects on the zeros or the dispersion, which moments hardly show
+WIDE_ZEROS = 4.0  # a variance of their logit that lets some groups have extra zeros alone
 # The wide start. Zeros hide how low a group's rate is, so its SD is this many times that of the log
 # counts: in random problems, 2 reached more of the highest maxima than 1.
 WIDENING, WIDE_DISPERSION = 2.0, 0.3
 
 
 class Starts(NamedTuple):
-    """Two accounts of the counts' spread, whose coefficients can be far apart."""
+    """Accounts of the counts' spread, whose coefficients can be far apart."""
 
     first: Params  # the mean matches the counts' mean, and the dispersion takes the spread
     wide: Params | None  # it matches their logarithms' mean, and the groups take the spread
+    others: Params | None = None  # as the first, but the groups of the extra zeros take it
 
 
 class _Rough(NamedTuple):
@@ -65,7 +67,9 @@ def starting_points(batch: Batch, shares: dict[str, Array], chosen: Chosen) -> S
     rough = jax.device_get(_of_each_set(batch.mesh, shared, chosen, batch.design.count))
     places, unit = batch.coordinates.places, np.asarray(batch.coordinates.unit)
 
-    def point(lift: Any, dispersion: Any, zero_odds: Any, group_variance: Any) -> Params:
+    def point(
+        lift: Any, dispersion: Any, zero_odds: Any, group_variance: Any, other: float = OTHER_SPREAD
+    ) -> Params:
         params, levels = np.empty(unit.shape), {"dispersion": dispersion, "zero": zero_odds}
         for part, at in places.coef.items():
             if part == "mean":
@@ -75,7 +79,7 @@ def starting_points(batch: Batch, shares: dict[str, Array], chosen: Chosen) -> S
             else:
                 params[:, at] = _at_level(levels[part], predictors[part], shares[part], unit[:, at])
         for term, own in zip(terms, places.group_factors, strict=True):
-            variance = group_variance if term.part == "mean" else OTHER_SPREAD
+            variance = group_variance if term.part == "mean" else other
             params[:, own.entries] = np.sqrt(variance / max(sds[term.part], 1)) * own.is_sd
         return np.where(chosen[:, None], params, 0)
 
@@ -84,8 +88,11 @@ def starting_points(batch: Batch, shares: dict[str, Array], chosen: Chosen) -> S
     scale = rough.typical ** (2 - family.power)
     zeros = rough.zeros * (EXTRA_ZERO_SHARE if family.zeros is Zeros.INFLATED else 1)
     odds = (zeros + 0.01) / (1.01 - zeros)
+    others = None
+    if sds["zero"] and family.is_inflated:
+        others = point(rough.lift, dispersion * scale / 2, odds, LEAST_SPREAD, WIDE_ZEROS)
     if not sds["mean"]:
-        return Starts(point(rough.lift, dispersion * scale, odds, 0), None)
+        return Starts(point(rough.lift, dispersion * scale, odds, 0), None, others)
 
     # Groups take a share of that spread, and with it lower the median rate.
     spread = np.minimum(np.log1p(dispersion), MOST_SPREAD) / (1 + family.has_dispersion)
@@ -94,6 +101,7 @@ def starting_points(batch: Batch, shares: dict[str, Array], chosen: Chosen) -> S
     return Starts(
         point(rough.lift - spread / 2, np.expm1(spread) * scale, odds, spread),
         point(0, WIDE_DISPERSION * wide_scale, odds, WIDENING**2 * rough.scatter),
+        others,
     )
 
 

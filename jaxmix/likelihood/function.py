@@ -13,12 +13,9 @@ from jaxmix.effects.terms.base import Effects
 from jaxmix.likelihood.conditional import split
 from jaxmix.likelihood.integrators import choice
 from jaxmix.likelihood.integrators.base import Integrator
-from jaxmix.likelihood.integrators.trapezoid import Trapezoid
 from jaxmix.model.design import Design, Predictor
 from jaxmix.model.regression import CountRegression
 from jaxmix.programs.program import program
-
-LEVEL_ERROR = 1e-9  # as a fit allows for each row
 
 
 class LogLikelihood(NamedTuple):
@@ -31,13 +28,10 @@ class LogLikelihood(NamedTuple):
     def of(
         cls, design: Design, centre: CountRegression, is_laplace: bool, start: Effects = ()
     ) -> Self:
-        integrator: Integrator
-        if is_laplace or not design.terms:
-            integrator = choice.integrator(design, np.array(0))
-        elif choice.takes_quadrature(design):
-            integrator = Trapezoid(LEVEL_ERROR)
-        else:
-            integrator = choice.integrator(design, np.array(choice.ladder(design)[-1]))
+        nodes = 0
+        if design.terms and not is_laplace:
+            nodes = choice.ENOUGH if choice.takes_quadrature(design) else choice.ladder(design)[-1]
+        integrator = choice.integrator(design, np.array(nodes))
         return cls(
             design, centre, integrator, start or tuple(np.zeros(x.shape) for x in design.terms)
         )

@@ -119,6 +119,7 @@ def _integrate(
     weight, sd = (~is_fixed).astype(count.dtype), jnp.where(jnp.isfinite(sd), sd, 0)
     integrate = _of_totals if type(law) is Poisson else _of_rows
     pieces = integrate(family, linear, count, weight, codes, sd)
+    pieces = jnp.where(segment_sum(weight, codes, levels) > 0, pieces, 0)
     pieces += segment_sum(jnp.where(is_fixed, alone, 0), codes, levels)
     # A code out of range cannot raise here, and its row must not be lost.
     return pieces * jnp.where(is_known, 1, jnp.nan)

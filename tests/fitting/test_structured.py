@@ -103,6 +103,17 @@ def test_with_no_extra_zeros_their_groups_vanish_too():
     )
 
 
+@pytest.mark.slow
+def test_groups_of_zeros_are_not_put_down_to_the_mean():
+    """Laplace's method has poles here, and a maximum with no extra zeros that is far too low."""
+    rng, g = np.random.default_rng(0), np.arange(120) // 12
+    data = {"y": rng.poisson(np.exp(1.3 + rng.normal(0, 0.4, 10)[g])) * (g > 1), "g": g}
+    with pytest.warns(jm.ConvergenceWarning, match="Some groups may have only zeros"):
+        fit = jm.fit("y ~ (1 | g)", data, family="poisson", zero_inflation="~ (1 | g)")
+    assert fit.group_sd["g"].item() < 0.7
+    assert fit.loglik > jm.fit("y ~ (1 | g)", data, family="poisson").loglik + 5
+
+
 def test_a_group_in_the_zeros_is_tested_on_its_boundary():
     smaller, larger = fit_case("zero_groups", zero_inflation="~ x"), fit_case("zero_groups")
     test = jm.compare(smaller, larger).tests.iloc[0]

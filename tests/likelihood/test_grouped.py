@@ -71,7 +71,7 @@ def test_a_second_peak_beyond_a_deep_valley_is_found(x64):
     of_rows = lambda m: LAWS["zero-inflated"][1](count[:, None], m)
     want = integrals.one_effect(of_rows, np.full(50, 5.0), codes, 0.75)
     assert_allclose(
-        jm.grouped_log_prob(law, count, group=codes, num_groups=1, sd=0.75), want, atol=0.01
+        jm.grouped_log_prob(law, count, group=codes, num_groups=1, sd=0.75), want, atol=1e-6
     )
 
 
@@ -85,6 +85,7 @@ def test_an_odd_row_touches_only_its_own_group(name, x64):
     group = np.append(np.where(GROUP == 3, 29, GROUP), [0, 1, 2])
     found = ours(name, count, log_mean, sd, group)
     assert_allclose(found[:5], [-np.inf, np.nan, want[2], 0, want[4]], atol=1e-6)
+    assert found[3] == 0
     slopes = jax.grad(lambda m: ours(name, count, m, sd, group)[2:].sum())(log_mean)
     assert np.isfinite(slopes[group > 1]).all()
 

@@ -9,6 +9,7 @@ from jaxmix.estimate.integration import ROOT_ERROR, Integration
 from jaxmix.estimate.search.highest import CLEARLY
 from jaxmix.estimate.warm_start import WarmStart
 from jaxmix.likelihood.integrators.propagation import Propagation
+from jaxmix.likelihood.integrators.trapezoid import Trapezoid
 
 type Fits = dict[str, Fitted]
 
@@ -60,8 +61,14 @@ def above_those_nested(fits: Fits) -> tuple[Fits, list[str]]:
 
 def for_bootstrap(*pair: Fitted) -> list[Fitted]:
     """Each draw is refitted by maximum likelihood, and not by the slowest integral. So are the data."""
-    is_slow = any(fit.estimate.integrator == Propagation.name for fit in pair)
+    is_slow = any(fit.estimate.integrator in (Propagation.name, Trapezoid.name) for fit in pair)
     changes: dict = {"integration": Integration.LAPLACE} if is_slow else {}
     if not is_slow and not pair[0].estimate.is_restricted:
         return list(pair)
-    return [fit.again(is_restricted=False, **changes) for fit in pair]
+    refits = [fit.again(is_restricted=False, **changes) for fit in pair]
+    if any(map(diagnosis.failure, refits)):
+        raise ValueError(
+            "These fits are not nested, and the bootstrap that would test them needs a simpler fit of "
+            "each, which did not converge. Compare their `aic`."
+        )
+    return refits

@@ -20,7 +20,7 @@ def differenced(
     gradient: Params,
     wanted: Bool[np.ndarray, " n"],
     known: Hessians,
-    most_information: float,
+    is_noisy: bool,
 ) -> Hessians:
     """`known`, with the rows and columns of the wanted coordinates filled in."""
 
@@ -31,7 +31,6 @@ def differenced(
         moved = [gradient_at(params + step) for step in size * np.eye(len(wanted))[wanted]]
         return (np.stack(moved, axis=1) - gradient[:, None]) / size
 
-    is_noisy = most_information > NOISY_INFORMATION
     sizes = (CENTRAL_DIFFERENCE, -CENTRAL_DIFFERENCE) if is_noisy else (DIFFERENCE,)
     rows = np.mean([slopes(size) for size in sizes], axis=0)
     rows[..., wanted] = (rows[..., wanted] + rows[..., wanted].mT) / 2

@@ -17,7 +17,7 @@ from jaxmix.estimate.objectives.curvature import Hessians
 from jaxmix.estimate.objectives.evaluation import Evaluation
 from jaxmix.likelihood.independent import Quadratic
 from jaxmix.likelihood.integrators.base import Integral, Integrator
-from jaxmix.likelihood.integrators.choice import integrator
+from jaxmix.likelihood.integrators.choice import ENOUGH, integrator
 from jaxmix.numerics.subsets import select
 
 SHORT_STEP = 1e-4  # the exact Hessian serves this far from where it was taken, to four digits
@@ -118,8 +118,12 @@ class Marginal(NamedTuple):
         if of_mean is not None:
             known[:, mean[:, None], mean] += np.asarray(of_mean)
             others[mean] = False
-        of_rows = np.asarray(integral.information["mean"]["mean"]) if self.is_exact else np.zeros(1)
-        hessian = curvature.differenced(gradient_at, params, gradient, others, known, of_rows.max())
+        # The trapezoid rule's nodes come and go, which is noise in its gradient too.
+        is_noisy = self.is_exact and (
+            self.nodes.max() == ENOUGH
+            or np.asarray(integral.information["mean"]["mean"]).max() > curvature.NOISY_INFORMATION
+        )
+        hessian = curvature.differenced(gradient_at, params, gradient, others, known, is_noisy)
         if not self.is_exact:
             vectors, matrices = np.ix_(chosen, free), np.ix_(chosen, free, free)
             hessian[matrices] = curvature.made_convex(
@@ -129,7 +133,8 @@ class Marginal(NamedTuple):
 
     def _by_formula(self, params: Params, chosen: Chosen, integral: Integral) -> Array | None:
         design = self.batch.design
-        if [term.part for term in design.terms] == ["mean"] and design.count.shape[1] > FEW_ROWS:
+        has_formula = [term.part for term in design.terms] == ["mean"] and self.nodes.max() < ENOUGH
+        if has_formula and design.count.shape[1] > FEW_ROWS:
             # Louis's formula holds for an accurate integral, and not for one on a single node.
             is_laplace = not self.nodes.any() or (self.is_exact and self.nodes[chosen].max() == 1)
             nodes = None if is_laplace else self.nodes

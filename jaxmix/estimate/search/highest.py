@@ -20,8 +20,8 @@ type Climb = Callable[[Params, Chosen, Rival | None], Search]
 
 def highest(
     climb: Climb, coordinates: Coordinates, starts: Starts, chosen: Chosen
-) -> tuple[Search, Chosen]:
-    """And which sets' climbs ended at more than one `height`."""
+) -> tuple[Search, Rival]:
+    """And what all the climbs have shown."""
     found = climb(starts.first, chosen, None)
     converged, rival = found.converged, Rival.first(found, coordinates.is_even)
     for restart in restarts(coordinates, starts, found.best):
@@ -35,4 +35,4 @@ def highest(
         if (is_better := tried & (other.best.value < best.value - margin)).any():
             found = select(is_better, other, found)
         found = found._replace(steps=steps)
-    return found, np.isfinite(rival.heights).sum(axis=0) > 1
+    return found, rival

@@ -27,6 +27,7 @@ class Status(enum.IntEnum):
     NOT_A_MAXIMUM = enum.auto()
     NOT_FINITE = enum.auto()
     INACCURATE = enum.auto()
+    UNBOUNDED = enum.auto()  # a coordinate passed its bound
     ABANDONED = enum.auto()  # its maximum, or a better one, was already known
 
 
@@ -55,10 +56,11 @@ def minimize[Own: Objective](
     optimizer: optax.GradientTransformation | None = None,
     limit: int | None = None,
     good_enough: float = 0,
+    bounds: Any = np.inf,
 ) -> tuple[Search, Own]:
     """Search from `params` in each chosen set, and drop a set from the work as soon as it ends.
 
-    One ends early if a `Rival` outdoes it, or at a decrement that is `good_enough`.
+    One ends early if a `Rival` outdoes it, at a decrement that is `good_enough`, or past the `bounds`.
     """
     limit = limit or (NEWTON_STEPS if optimizer is None else OTHER_STEPS)
     status = np.where(chosen, Status.STEP_LIMIT, Status.NOT_TRIED)
@@ -78,6 +80,7 @@ def minimize[Own: Objective](
             Status.NOT_FINITE: ~np.isfinite(best.value + best.decrement + point.params.sum(axis=1)),
             Status.CONVERGED: best.is_minimum | (best.decrement < good_enough),
             Status.ABANDONED: rival is not None and rival.outdoes(best),
+            Status.UNBOUNDED: (abs(best.params) > bounds).any(axis=1),
             Status.STEP_LIMIT: idle > patience,
         }
         for end, has_ended in ends.items():

@@ -37,6 +37,7 @@ def restarts(coordinates: Coordinates, starts: Starts, best: Point) -> Iterator[
     family, start = coordinates.template.family, starts.first
     if starts.wide is not None:
         yield from _with_wide_groups(coordinates, starts.wide, best)
+    yield from _with_wide_others(coordinates, starts, best)
     yield from _across_boundaries(coordinates, start, best)
     yield from _with_other_correlations(coordinates, start, best)
     yield from _either_side_of_vague(coordinates, start, best)
@@ -60,6 +61,14 @@ def _with_wide_groups(coordinates: Coordinates, wide: Params, best: Point) -> It
     low = wide.copy()
     low[:, places["mean"]] = 0
     yield Restart(is_open & has_bumps, low)
+
+
+def _with_wide_others(coordinates: Coordinates, starts: Starts, best: Point) -> Iterator[Restart]:
+    """Groups of zeros may have a low mean, or a high share of extra zeros: the SDs trade places."""
+    if starts.others is not None:
+        is_widened = coordinates.is_sd & (starts.others > starts.first)
+        is_open = ~np.any(_is_clear(coordinates, best), axis=1, where=is_widened)
+        yield Restart(is_open, starts.others)
 
 
 def _across_boundaries(coordinates: Coordinates, start: Params, best: Point) -> Iterator[Restart]:

@@ -6,12 +6,13 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxmix.estimate.objectives.base import Chosen, Values
-from jaxmix.estimate.search.loop import Search
+from jaxmix.estimate.search.loop import Search, Status
 from jaxmix.estimate.search.point import Point
 
 # A climb is returning if it has a decrement below the first of these, and its next step ends within
 # the second of the rival: in each coordinate's standard error, or in its unit if that is less.
 NEARLY_THERE, SAME_PLACE = 2.0, 0.1
+STALLED = Status.STEP_LIMIT, Status.NOT_FINITE, Status.NOT_A_MAXIMUM
 
 
 class Rival(NamedTuple):
@@ -19,6 +20,7 @@ class Rival(NamedTuple):
     is_even: Bool[np.ndarray, " n"]  # the coordinates whose sign is of no account
     heights: Float[np.ndarray, "climbs sets"]  # each earlier climb's `height`
     error: Values | float = 0  # of those heights
+    has_stalled: Chosen | bool = False  # an earlier climb ended at no maximum
     is_probe: Chosen | bool = (
         False  # the climb starts so near its maximum that one look may settle it
     )
@@ -31,7 +33,9 @@ class Rival(NamedTuple):
         if other.height is None:
             return self
         error = np.fmax(self.error, abs(other.best.value - other.height))
-        return self._replace(heights=np.vstack([self.heights, other.height]), error=error)
+        stalled = self.has_stalled | np.isin(other.status, STALLED)
+        heights = np.vstack([self.heights, other.height])
+        return self._replace(heights=heights, error=error, has_stalled=stalled)
 
     def outdoes(self, other: Point) -> Chosen:
         """Whether the climb that is at `other` is bound for a lower maximum, or for this one."""

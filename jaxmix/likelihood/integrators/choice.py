@@ -9,7 +9,11 @@ from jaxmix.likelihood.integrators.laplace import Laplace
 from jaxmix.likelihood.integrators.nothing import Nothing
 from jaxmix.likelihood.integrators.propagation import Propagation
 from jaxmix.likelihood.integrators.quadrature import Quadrature
+from jaxmix.likelihood.integrators.trapezoid import Trapezoid
 from jaxmix.model.design import Design
+
+ENOUGH = 10**6  # stands for as many nodes as the trapezoid rule takes
+LEVEL_ERROR = 1e-9  # that it is allowed in each level
 
 
 def takes_quadrature(design: Design) -> bool:
@@ -18,7 +22,9 @@ def takes_quadrature(design: Design) -> bool:
 
 def ladder(design: Design) -> tuple[int, ...]:
     """The numbers of nodes to try in turn."""
-    return quadrature.ladder(design.solver) or propagation.LADDERS[_parts(design)]
+    if not takes_quadrature(design):
+        return propagation.LADDERS[_parts(design)]
+    return quadrature.ladder(design.solver) + (ENOUGH,) * (design.solver.line > 1)
 
 
 def integrator(design: Design, nodes: np.ndarray) -> Integrator:
@@ -29,7 +35,7 @@ def integrator(design: Design, nodes: np.ndarray) -> Integrator:
     if not design.terms:
         return Nothing()
     if np.any(nodes) and takes_quadrature(design):
-        return Quadrature(nodes)
+        return Trapezoid(LEVEL_ERROR) if np.max(nodes) == ENOUGH else Quadrature(nodes)
     if np.max(nodes) <= 1:
         return Laplace()
     own = Propagation.on(int(np.max(nodes)), _parts(design))

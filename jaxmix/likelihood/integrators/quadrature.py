@@ -20,11 +20,12 @@ from jaxmix.likelihood.mode import Peak
 from jaxmix.numerics.arrays import Numbers
 
 # The nodes along each axis that a fit tries in turn, by the number of axes. They grow by a third, so
-# that the first to agree with the next is near the fewest; the last costs a row thousands of nodes.
+# that the first to agree with the next is near the fewest;
+# over several axes, the trapezoid rule costs less than any more would.
 LADDERS = {
     1: (5, 7, 9, 12, 16, 22, 32, 48, 72, 128, 256, 512, 1024, 2048),
-    2: (4, 5, 7, 9, 12, 16, 22, 32, 48, 72, 100, 128),
-    3: (4, 5, 7, 9, 12, 16, 22),
+    2: (4, 5, 7, 9, 12, 16, 22),
+    3: (4, 5, 7, 9, 12),
 }
 FARTHEST = 37.0  # beyond this node the weights underflow
 

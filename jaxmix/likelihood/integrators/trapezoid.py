@@ -14,7 +14,7 @@ from jax import Array, lax
 from jax.ops import segment_max, segment_sum
 
 from jaxmix.effects.terms.base import Effects
-from jaxmix.likelihood.conditional import Inputs, Rows
+from jaxmix.likelihood.conditional import Inputs, Rows, convex
 from jaxmix.likelihood.integrators.base import Integral, Integrator
 from jaxmix.likelihood.integrators.frame import DONE, Frame, log_sums
 from jaxmix.likelihood.mode import Peak, search_peak
@@ -23,6 +23,7 @@ from jaxmix.likelihood.mode import Peak, search_peak
 # the skewness of a gamma's logarithm, or for the cliff alone, whose transform is Γ(it).
 SKEWNESS, CLIFF = 0.39, 0.68
 NEAR_MODE = 0.1  # a last step this long leaves the centre within 0.005 of it
+SECOND_PEAK = 0.45  # of the step, for a group of zeros whose other peak may be that much narrower
 MOST_STEPS = 4000  # each way: at an SD of 5, a group of zeros needs 60. Past them it is NaN
 
 
@@ -30,6 +31,7 @@ class Trapezoid(Integrator):
     """A piece for each level of the outermost grouping."""
 
     error: float = eqx.field(static=True)  # in each level's integral, if the floats can show it
+    name = "the trapezoid rule"
 
     def integrate(self, rows: Rows, inputs: Inputs, start: Effects) -> Integral:
         # The sum does not depend on where its nodes are. So they need no derivative, and their centre
@@ -67,7 +69,8 @@ class _Walk(NamedTuple):
 
 def _scaled_to_steps(peak: Peak, rows: Rows, inputs: Inputs, folds: float) -> tuple:
     """Each axis gets a step of its own in each level, by the row that it moves most."""
-    roots = rows.solver.roots(peak.factor)
+    # Rows that curve upward here may curve downward nearby, so they must not lengthen the step.
+    roots = rows.solver.roots(rows.factorize(inputs.loadings, convex(peak.information)))
     linear = Frame.about(peak.effects, roots, rows, inputs).linear.values()
     reach = jnp.stack([abs(x.reach) for x in linear if x.reach is not None]).max(axis=0)
     solver, scaled, axis = rows.solver, list(roots), 0
@@ -79,6 +82,8 @@ def _scaled_to_steps(peak: Peak, rows: Rows, inputs: Inputs, folds: float) -> tu
             * math.pi
             / jnp.maximum(math.sqrt(2 * folds) + SKEWNESS * folds * most, CLIFF * folds * most)
         )
+        if rows.family.is_inflated and solver.line == 1:
+            step *= jnp.where(_is_empty(rows, rows.terms[i]), SECOND_PEAK, 1)[:, None]
         for below in range(depth, -1, -1):
             own = solver.chain[below]
             scaled[own] = scaled[own].at[:, :, axes].multiply(step[:, None])
@@ -95,6 +100,15 @@ def _steps_past_plateau(peak: Peak, rows: Rows, roots: tuple, error: float) -> A
         return jnp.int32(0)
     (term,), mode, step = rows.terms, peak.effects[0][:, 0], roots[0][:, 0, 0]
     height = segment_sum(peak.log_probs, term.codes, term.levels) - mode**2 / 2
-    is_empty = segment_sum(rows.count, term.codes, term.levels) == 0
     distance = mode + jnp.sqrt(-2 * (height + math.log(error)))
-    return jnp.where(is_empty, distance / step, 0).max().clip(0, MOST_STEPS - 1).astype(jnp.int32)
+    return (
+        jnp.where(_is_empty(rows, term), distance / step, 0)
+        .max()
+        .clip(0, MOST_STEPS - 1)
+        .astype(jnp.int32)
+    )
+
+
+def _is_empty(rows: Rows, term: Any) -> Array:
+    """Which levels have rows, and only zeros in them."""
+    return segment_max(jnp.where(rows.weight > 0, rows.count, -1), term.codes, term.levels) == 0
