@@ -19,7 +19,7 @@ SLOPE, SD = 0.3, 1.0
 # The mean count, and the rows in each level of `a` and of `b`. Nested, `b` holds three levels of `a`.
 DESIGNS = {
     "nested": [(0.1, 5, 15), (0.2, 2, 6), (0.5, 2, 6)],
-    "crossed": [(0.1, 4, 5), (0.2, 2, 3), (0.5, 2, 3)],
+    "crossed": [(0.1, 4, 5), (0.2, 2, 3), (0.5, 4, 5)],
 }
 
 

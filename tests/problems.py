@@ -257,7 +257,7 @@ def highest_maximum(problem, tries=STARTS):
 
 def faults(problem, tries=STARTS):
     """What is wrong with jaxmix's fit, if it claims to have converged."""
-    is_exact = "x" not in problem.groups  # the oracle takes slopes by Laplace's method
+    is_exact = not {"x", "h"} & set(problem.groups)  # else the oracle's method is Laplace's
     fit, found = problem.fit(method="auto" if is_exact else "laplace"), []
     if fit.converged and (gap := highest_maximum(problem, tries) - fit.loglik) > TOLERANCE:
         found.append(f"the oracle is higher by {gap:.2g}")

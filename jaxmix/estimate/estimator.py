@@ -61,8 +61,8 @@ class Estimator(NamedTuple):
         found, has_stalled = self._from_laplace(batch, starts, chosen)
         if not (self._can_do_without_laplace(batch) and np.any(has_stalled | ~found.converged)):
             return found
-        climb = MarginalClimb(batch, ENOUGH, self.integration, self.optimizer)
-        return found.continued(chosen, highest(climb.run, batch.coordinates, starts, chosen)[0])
+        climb = MarginalClimb(batch, ENOUGH, self.integration, self.optimizer).run
+        return found.continued(chosen, highest(climb, batch.coordinates, starts, chosen)[0])
 
     def _can_do_without_laplace(self, batch: Batch) -> bool:
         """The trapezoid rule is slow, but needs nothing of the curvature."""

@@ -16,6 +16,7 @@ TINY_ROWS, SMALL_ROWS, SMALL_COLUMNS = 1024, 4096, 32
 # Beyond those, one program serves a range of sizes, for a few percent of idle work on 1e5 rows.
 LARGE_ROWS, COLUMN_MULTIPLE, LEVEL_MULTIPLE = 2**14, 8, 1024
 CROSSED_MULTIPLE = 32  # a crossed level costs its cube, so those are padded less
+COUPLED_MULTIPLE = 128  # and a level that they cross costs their square
 REFIT_ROWS, REFIT_LEVELS = 512, 128  # see `for_refits`
 
 
@@ -66,9 +67,11 @@ def with_idle_levels(design: Design, padding: Padding) -> Design:
     if design.solver is None:
         return design
     nesting = Nesting.from_solver(design.solver)
+    of_chain = padding.levels
+    if not isinstance(design.solver, Nested):
+        of_chain = min(of_chain, COUPLED_MULTIPLE)
     multiples = (
-        padding.levels if i in nesting.chain else padding.crossed_levels
-        for i in range(len(design.terms))
+        of_chain if i in nesting.chain else padding.crossed_levels for i in range(len(design.terms))
     )
     pairs = zip(design.terms, multiples, strict=True)
     terms = [dataclasses.replace(term, levels=round_up(term.levels, n)) for term, n in pairs]

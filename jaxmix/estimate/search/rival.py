@@ -21,9 +21,7 @@ class Rival(NamedTuple):
     heights: Float[np.ndarray, "climbs sets"]  # each earlier climb's `height`
     error: Values | float = 0  # of those heights
     has_stalled: Chosen | bool = False  # an earlier climb ended at no maximum
-    is_probe: Chosen | bool = (
-        False  # the climb starts so near its maximum that one look may settle it
-    )
+    is_probe: Chosen | bool = False  # it starts so near its maximum that one look may settle it
 
     @classmethod
     def first(cls, found: Search, is_even: np.ndarray) -> Self:
