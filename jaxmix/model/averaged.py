@@ -1,5 +1,7 @@
 """The law of a row in a new group: the family's law, averaged over normal shifts of its predictors."""
 
+__lazy_modules__ = ["scipy.special"]
+
 from collections.abc import Callable
 from typing import Any, Self
 

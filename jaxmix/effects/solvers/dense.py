@@ -76,7 +76,8 @@ class Dense(Solver):
     def _with_chain(self, factor: Blocks, white: Columns, own: Array) -> Columns:
         """Back substitution, once the crossed effects are known."""
         rest = {
-            i: white[i] - jnp.dot(x, own, precision="highest") for i, x in factor.coupling.items()
+            i: white[i] - _product(_flat(x), own).reshape(white[i].shape)
+            for i, x in factor.coupling.items()
         }
         return self.inner.backward(factor.inner, rest) | self._unstacked(own)
 
@@ -89,11 +90,19 @@ class Dense(Solver):
         return chain | self._unstacked(jnp.eye(size, line + size, line, dtype))
 
     def _stacked(self, columns: Columns) -> Array:
-        return jnp.vstack([columns[i].reshape(-1, columns[i].shape[2]) for i in self.crossed])
+        return jnp.vstack([_flat(columns[i]) for i in self.crossed])
 
     def _unstacked(self, matrix: Array) -> Columns:
         return {i: matrix[at].reshape(*self.shapes[i], -1) for i, at in self.crossed.items()}
 
 
 def _cross(left: Columns, right: Columns) -> Any:
-    return sum(jnp.einsum("lea,leb->ab", x, right[i], precision="highest") for i, x in left.items())
+    return sum(_product(_flat(x).T, _flat(right[i])) for i, x in left.items())
+
+
+def _flat(columns: Array) -> Array:
+    return columns.reshape(-1, columns.shape[2])
+
+
+def _product(a: Array, b: Array) -> Array:
+    return jnp.matmul(a, b, precision="highest")
