@@ -92,10 +92,10 @@ class MarginalClimb(NamedTuple):
 
     def _options(self, objective: Marginal) -> dict[str, Any]:
         """Of `minimize`."""
-        bounds, places = np.full(len(self.batch.is_held), np.inf), self.batch.coordinates.places
-        for term, own in zip(self.batch.design.terms, places.group_factors, strict=True):
-            if term.part != "mean" and objective.nodes.max() == ENOUGH:
-                bounds[own.entries] = MOST_SD
+        bounds, terms = np.full(len(self.batch.is_held), np.inf), self.batch.design.terms
+        if objective.nodes.max() == ENOUGH:
+            for term, own in zip(terms, self.batch.coordinates.places.group_factors, strict=True):
+                bounds[own.entries] = np.inf if term.part == "mean" else MOST_SD
         return {"bounds": bounds, "limit": EXACT_STEPS if is_fragile(self.batch) else None}
 
     def _finish(self, objective: Marginal, found: Search, chosen: Chosen) -> Search:

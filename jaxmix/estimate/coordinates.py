@@ -53,14 +53,6 @@ class Coordinates(eqx.Module):
             is_idle[:, places] = abs(params[:, [root]]) < IDLE_ROOT
         return is_idle
 
-    def without_idle(self, params: np.ndarray, total: Quadratic) -> Quadratic:
-        """With no slope in the idle coordinates, which would otherwise wander."""
-        if not self.dependents or not (is_idle := self.is_idle(params)).any():
-            return total
-        own = IDLE_CURVATURE * np.eye(params.shape[1])
-        hessian = np.where(is_idle[..., None] | is_idle[:, None], own, total.hessian)
-        return Quadratic(total.value, np.where(is_idle, 0, total.gradient), hessian)
-
     @property
     def is_root(self) -> Bool[np.ndarray, " n"]:
         return np.atleast_2d(np.asarray(self.unit))[0] > 0
@@ -116,3 +108,12 @@ class Coordinates(eqx.Module):
         diagonal = jnp.where(self.is_held, held_curvature, -loglik.gradient * bend)
         hessian = jnp.diag(diagonal) - slope[:, None] * loglik.hessian * slope
         return Quadratic(-loglik.value, -loglik.gradient * slope, hessian)
+
+
+def without_idle(coordinates: Coordinates, params: np.ndarray, total: Quadratic) -> Quadratic:
+    """With no slope in the idle coordinates, which would otherwise wander."""
+    if not coordinates.dependents or not (is_idle := coordinates.is_idle(params)).any():
+        return total
+    own = IDLE_CURVATURE * np.eye(params.shape[1])
+    hessian = np.where(is_idle[..., None] | is_idle[:, None], own, total.hessian)
+    return Quadratic(total.value, np.where(is_idle, 0, total.gradient), hessian)

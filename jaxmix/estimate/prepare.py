@@ -97,7 +97,8 @@ def prepare(
     coordinates = Coordinates(
         template, np.concatenate([*is_padding, entries > 0]), np.concatenate([*unit, entries])
     )
-    coordinates = dataclasses.replace(coordinates, dependents=_dependents(coordinates, terms))
+    if family.shapes or any(term.part != "mean" for term in terms):
+        coordinates = dataclasses.replace(coordinates, dependents=_dependents(coordinates, terms))
 
     def sharding(x: np.ndarray) -> NamedSharding | None:
         return split_along(row_mesh, x.ndim - 1 if x.shape[-1] == length else None)

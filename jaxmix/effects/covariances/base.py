@@ -41,9 +41,9 @@ class Covariance(eqx.Module):
         return np.tril(run[:, None] == run)
 
     @property
+    @abc.abstractmethod
     def is_sd(self) -> Bool[np.ndarray, " entries"]:
         """The entries whose 0 is a boundary. The others set correlations."""
-        return self.with_matrix(np.eye(len(self.is_free))).entries > 0
 
     @property
     def sd(self) -> Float[Numbers, "*sets effects"]:

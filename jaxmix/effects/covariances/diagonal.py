@@ -21,3 +21,7 @@ class Diagonal(Covariance):
     @property
     def runs(self) -> list[list[int]]:
         return [[effect] for effect in range(self.entries.shape[-1])]
+
+    @property
+    def is_sd(self) -> np.ndarray:
+        return np.ones(self.entries.shape[-1], bool)

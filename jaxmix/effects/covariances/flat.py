@@ -24,3 +24,7 @@ class Flat(Covariance):
     @property
     def runs(self) -> list[list[int]]:
         return [[effect] for effect in range(self.size)]
+
+    @property
+    def is_sd(self) -> np.ndarray:
+        return np.zeros(0, bool)

@@ -28,6 +28,10 @@ class Unstructured(Covariance):
         runs = np.split(np.arange(sum(self.blocks)), np.cumsum(self.blocks)[:-1])
         return [run.tolist() for run in runs]
 
+    @property
+    def is_sd(self) -> np.ndarray:
+        return np.eye(sum(self.blocks), dtype=bool)[self.is_free]
+
 
 def identity(blocks: tuple[int, ...]) -> Covariance:
     """Of the simplest kind that lets runs of so many effects correlate."""

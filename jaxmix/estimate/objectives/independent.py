@@ -6,7 +6,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxmix.estimate.batch import Batch
-from jaxmix.estimate.coordinates import Coordinates
+from jaxmix.estimate.coordinates import Coordinates, without_idle
 from jaxmix.estimate.objectives.base import Chosen, Params, Values
 from jaxmix.estimate.objectives.evaluation import lone_value
 from jaxmix.likelihood import independent
@@ -21,7 +21,7 @@ class Independent(NamedTuple):
 
     def expand(self, params: Params, chosen: Chosen, ceiling: Values) -> tuple[Quadratic, Self]:
         total = _expand(self.batch, params, chosen)
-        return self.batch.coordinates.without_idle(params, total), self
+        return without_idle(self.batch.coordinates, params, total), self
 
     def traceable(self) -> Partial:
         return Partial(lone_value, self.batch, Nothing(), ())

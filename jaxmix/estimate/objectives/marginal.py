@@ -6,11 +6,12 @@ import jax
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jaxmix.devices import split_along
 from jaxmix.effects.terms.base import Effects
 from jaxmix.estimate.batch import Batch
+from jaxmix.estimate.coordinates import without_idle
 from jaxmix.estimate.objectives import curvature, evaluation
 from jaxmix.estimate.objectives.base import Chosen, Params, Values
 from jaxmix.estimate.objectives.curvature import Hessians
@@ -43,6 +44,8 @@ class Marginal(NamedTuple):
     effects: Effects  # where the search for the mode starts
     lowest: Values  # so far
     anchor: Anchor
+    mean: Int[np.ndarray, " columns"]  # the places of its coefficients
+    is_sd: Bool[np.ndarray, " n"]
     is_exact: bool = False
     recent: tuple[tuple[bytes, Evaluation], ...] = ()
 
@@ -52,7 +55,8 @@ class Marginal(NamedTuple):
         start = effects or tuple(np.zeros((sets, *term.shape)) for term in batch.design.terms)
         anchor = Anchor(np.full(shape, np.inf), np.zeros(shape), _of_held(batch))
         start = jax.device_put(start, split_along(batch.mesh, 0))
-        return cls(batch, np.full(sets, nodes), start, np.full(sets, np.inf), anchor)
+        layout = batch.coordinates.places.coef["mean"], batch.coordinates.is_sd
+        return cls(batch, np.full(sets, nodes), start, np.full(sets, np.inf), anchor, *layout)
 
     @property
     def integrator(self) -> Integrator:
@@ -90,7 +94,7 @@ class Marginal(NamedTuple):
         anchor = own._moved(params, is_finite & (value <= ceiling), gradient, found.integral)
         hessian = select(is_finite, anchor.hessian, np.eye(params.shape[1]))
         total = Quadratic(value, gradient, hessian)
-        return own.batch.coordinates.without_idle(params, total), own._replace(anchor=anchor)
+        return without_idle(own.batch.coordinates, params, total), own._replace(anchor=anchor)
 
     def _moved(
         self, params: Params, chosen: Chosen, gradient: Params, integral: Integral
@@ -111,8 +115,7 @@ class Marginal(NamedTuple):
             return evaluation.evaluate(self.batch, self.integrator, self.effects, moved, chosen)[1]
 
         # Where the mean's many coefficients have a formula, only the few others are differenced.
-        coordinates, known = self.batch.coordinates, _of_held(self.batch)
-        free, mean = ~np.asarray(coordinates.is_held), coordinates.places.coef["mean"]
+        known, free, mean = _of_held(self.batch), ~np.asarray(self.batch.is_held), self.mean
         others = free.copy()
         of_mean = self._by_formula(params, chosen, integral) if free[mean].any() else None
         if of_mean is not None:
@@ -127,7 +130,7 @@ class Marginal(NamedTuple):
         if not self.is_exact:
             vectors, matrices = np.ix_(chosen, free), np.ix_(chosen, free, free)
             hessian[matrices] = curvature.made_convex(
-                hessian[matrices], params[vectors], gradient[vectors], coordinates.is_sd[free]
+                hessian[matrices], params[vectors], gradient[vectors], self.is_sd[free]
             )
         return hessian
 

@@ -14,6 +14,7 @@ from jaxmix.model.design import Design
 
 ENOUGH = 10**6  # stands for as many nodes as the trapezoid rule takes
 LEVEL_ERROR = 1e-9  # that it is allowed in each level
+LAPLACE = Laplace()  # a search asks for it at every step
 
 
 def takes_quadrature(design: Design) -> bool:
@@ -37,7 +38,7 @@ def integrator(design: Design, nodes: np.ndarray) -> Integrator:
     if np.any(nodes) and takes_quadrature(design):
         return Trapezoid(LEVEL_ERROR) if np.max(nodes) == ENOUGH else Quadrature(nodes)
     if np.max(nodes) <= 1:
-        return Laplace()
+        return LAPLACE
     own = Propagation.on(int(np.max(nodes)), _parts(design))
     return jax.tree.map(lambda x: np.broadcast_to(x, np.shape(nodes) + x.shape), own)
 
