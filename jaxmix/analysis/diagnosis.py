@@ -8,6 +8,7 @@ from jaxmix.analysis import groups
 from jaxmix.analysis.fitted import Fitted
 from jaxmix.analysis.inference import coefficients
 from jaxmix.estimate.search.loop import Status
+from jaxmix.likelihood.integrators.propagation import Propagation
 from jaxmix.messages import quoted
 
 REASONS = {
@@ -51,10 +52,12 @@ def failure(fitted: Fitted) -> str | None:
     curves_up = "dispersion" in parts or (parts and fitted.specification.family.is_inflated)
     if estimate.status is Status.UNBOUNDED:
         advice = "Some groups may have only zeros, or none. Drop those groups, or that term."
+    elif estimate.integrator == Propagation.name:
+        advice = "The groups may differ too widely for this integral. Try `method='laplace'`."
     elif curves_up and not estimate.nodes:
         advice = (
             "Laplace's method can break down under zero inflation, or with groups in the dispersion. "
-            "Try the default `method`, a hurdle, or fewer group terms."
+            "Try a hurdle, fewer group terms, or the default `method` if you gave another."
         )
     return (
         f"The fit did not converge: after {estimate.steps} steps, {REASONS[estimate.status]}. {advice} "

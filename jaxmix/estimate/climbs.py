@@ -56,9 +56,7 @@ class MarginalClimb(NamedTuple):
     """It does the costly work only at a height that the rival does not know."""
 
     batch: Batch
-    nodes: (
-        int  # to start on: none, or the one that is Laplace's method in the program of quadrature
-    )
+    nodes: int  # to start on: see `integrator`
     integration: Integration
     optimizer: optax.GradientTransformation | None
 
@@ -100,9 +98,10 @@ class MarginalClimb(NamedTuple):
 
     def _finish(self, objective: Marginal, found: Search, chosen: Chosen) -> Search:
         unsure = chosen & (self.integration is not Integration.LAPLACE)
-        if is_fragile(self.batch):
-            unsure &= found.converged
-        is_accurate, errors = np.ones_like(chosen), np.full((len(chosen), 2), np.nan)
+        # At a pole, more nodes would be spent in vain.
+        is_accurate = ~(unsure & ~found.converged & is_fragile(self.batch))
+        unsure, errors = unsure & is_accurate, np.full((len(chosen), 2), np.nan)
+        is_accurate |= self.nodes == ENOUGH
         while (unsure := unsure & np.isfinite(found.best.value)).any():
             nodes = objective.nodes
             objective, *verdict = enough_nodes(objective, found.best, unsure, self.integration)
@@ -110,19 +109,16 @@ class MarginalClimb(NamedTuple):
             if (unsure := objective.nodes != nodes).any():
                 onward, objective = self._descend(objective, found.best.params, unsure)
                 found = found.continued(unsure, onward)
-        # The exact Hessian gives the standard errors, and has the last word on convergence.
         if (found.status == Status.UNBOUNDED).any():  # only a single set has such a term
             return self._with_mode(objective, found, chosen, errors)
-        options: dict = (
-            {"optimizer": self.optimizer, "limit": 1}
-            if self.optimizer
-            else self._options(objective)
-        )
+        # The exact Hessian gives the standard errors, and has the last word on convergence.
+        options = self._options(objective)
+        if self.optimizer:
+            options = {"optimizer": self.optimizer, "limit": 1}
         last, objective = minimize(objective.exact(), found.best.params, chosen, **options)
         status = np.where(is_accurate, last.status, Status.INACCURATE)
-        return self._with_mode(
-            objective, Search(last.best, status, found.steps + last.steps), chosen, errors
-        )
+        last = Search(last.best, status, found.steps + last.steps)
+        return self._with_mode(objective, last, chosen, errors)
 
     def _with_mode(
         self, objective: Marginal, found: Search, chosen: Chosen, errors: Errors

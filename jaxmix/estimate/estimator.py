@@ -16,7 +16,8 @@ from jaxmix.estimate.identify import Identified, identify, identify_design
 from jaxmix.estimate.integration import Integration, laplace_suffices
 from jaxmix.estimate.objectives.base import Chosen
 from jaxmix.estimate.prepare import Prepared, prepare
-from jaxmix.estimate.readout import Estimate, Reading
+from jaxmix.estimate.readout import Reading
+from jaxmix.estimate.results import Estimate
 from jaxmix.estimate.search.highest import highest
 from jaxmix.estimate.search.loop import Search
 from jaxmix.estimate.search.rival import Rival
@@ -115,9 +116,8 @@ def estimate(
     if not (design.terms or is_restricted or 0.5 < scale < 2):
         # The search judges by standard errors. Here the weights' scale moves those and nothing else.
         even = design._replace(weight=design.weight / scale)
-        return estimate(family, even, optimizer=optimizer, mesh=mesh, warm_start=warm_start).times(
-            scale
-        )
+        own = estimate(family, even, optimizer=optimizer, mesh=mesh, warm_start=warm_start)
+        return own.times(scale)
     integration = integration if design.terms else Integration.LAPLACE
     identified, counts = identify(family, design), design.count[None]
     with jax.set_mesh(mesh):

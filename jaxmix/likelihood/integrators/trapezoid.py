@@ -1,4 +1,4 @@
-"""The trapezoid rule, outward from the mode until nothing is left: right at any parameters, unchecked.
+"""The trapezoid rule, outward from the mode until nothing is left: accurate at any parameters.
 
 With a step h, its error is the integrand's Fourier transform at 2π/h (Trefethen and Weideman 2014). So
 the step follows from two scales: the width of the peak, and the unit of the log mean, over which
@@ -55,16 +55,14 @@ class _Walk(NamedTuple):
     negligible: Any  # a node with less than this share of every level's sum ends the walk
 
     def node(self, count: Array, dtype: Any) -> tuple[Array, Array]:
-        return count.astype(dtype), jnp.where(
-            abs(count) < MOST_STEPS, -math.log(2 * math.pi) / 2, jnp.nan
-        ).astype(dtype)
+        log_weight = jnp.where(abs(count) < MOST_STEPS, -math.log(2 * math.pi) / 2, jnp.nan)
+        return count.astype(dtype), log_weight.astype(dtype)
 
     def after(self, count: Array, shares: Array) -> Array:
         goes_on = (shares > self.negligible).any() | (count < 0) & (-count < self.least)
         goes_on &= abs(count) < MOST_STEPS
-        return jnp.where(
-            count >= 0, jnp.where(goes_on, count + 1, -1), jnp.where(goes_on, count - 1, DONE)
-        )
+        onward, turn = jnp.where(count < 0, count - 1, count + 1), jnp.where(count < 0, DONE, -1)
+        return jnp.where(goes_on, onward, turn)
 
 
 def _scaled_to_steps(peak: Peak, rows: Rows, inputs: Inputs, folds: float) -> tuple:
@@ -77,11 +75,8 @@ def _scaled_to_steps(peak: Peak, rows: Rows, inputs: Inputs, folds: float) -> tu
     for depth, i in enumerate(solver.chain):
         axes = slice(axis, axis := axis + solver.shapes[i][1])
         most = segment_max(reach[:, axes], rows.terms[i].codes, solver.shapes[i][0]).clip(0)
-        step = (
-            2
-            * math.pi
-            / jnp.maximum(math.sqrt(2 * folds) + SKEWNESS * folds * most, CLIFF * folds * most)
-        )
+        of_peak = math.sqrt(2 * folds) + SKEWNESS * folds * most
+        step = 2 * math.pi / jnp.maximum(of_peak, CLIFF * folds * most)
         if rows.family.is_inflated and solver.line == 1:
             step *= jnp.where(_is_empty(rows, rows.terms[i]), SECOND_PEAK, 1)[:, None]
         for below in range(depth, -1, -1):
@@ -101,12 +96,8 @@ def _steps_past_plateau(peak: Peak, rows: Rows, roots: tuple, error: float) -> A
     (term,), mode, step = rows.terms, peak.effects[0][:, 0], roots[0][:, 0, 0]
     height = segment_sum(peak.log_probs, term.codes, term.levels) - mode**2 / 2
     distance = mode + jnp.sqrt(-2 * (height + math.log(error)))
-    return (
-        jnp.where(_is_empty(rows, term), distance / step, 0)
-        .max()
-        .clip(0, MOST_STEPS - 1)
-        .astype(jnp.int32)
-    )
+    steps = jnp.where(_is_empty(rows, term), distance / step, 0).max()
+    return steps.clip(0, MOST_STEPS - 1).astype(jnp.int32)
 
 
 def _is_empty(rows: Rows, term: Any) -> Array:
