@@ -29,7 +29,7 @@ MODELS: dict[str, tuple[str, dict, str]] = {
     "REML": ("v", {"reml": True}, "nbinom2, REML = TRUE"),
 }
 PEER = (
-    "suppressWarnings(library(glmmTMB)); d <- read.csv('{}'); "
+    "suppressWarnings(library(glmmTMB)); options(digits = 12); d <- read.csv('{}'); "
     "seconds <- system.time(fit <- glmmTMB({}, d, family = {})); cat(seconds[['elapsed']], logLik(fit))"
 )
 

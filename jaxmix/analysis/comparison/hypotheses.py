@@ -38,10 +38,11 @@ def _test(
             yield small, large, name, statistic, df, _chi_square_tail(statistic, df, at_zero)
             return
     # Neither is the natural null, so each is tried as one: the data may reject both, or neither.
-    fits = dict(zip((a, b), for_bootstrap(fits[a], fits[b]), strict=True))
+    rough = dict(zip((a, b), for_bootstrap(fits[a], fits[b]), strict=True))
     for null, other in ((a, b), (b, a)):
-        gains = simulated_gains(fits[null], fits[other], draws, rng)
-        p_value = (1 + np.sum(gains >= gain(null, other) - 1e-3)) / (1 + len(gains))
+        gains = simulated_gains(rough[null], rough[other], draws, rng)
+        observed = rough[other].estimate.loglik - rough[null].estimate.loglik
+        p_value = (1 + np.sum(gains >= observed - 1e-3)) / (1 + len(gains))
         yield null, other, f"bootstrap, {len(gains)} draws", 2 * gain(null, other), np.nan, p_value
 
 

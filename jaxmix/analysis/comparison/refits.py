@@ -8,8 +8,6 @@ from jaxmix.analysis.fitted import Fitted
 from jaxmix.estimate.integration import ROOT_ERROR, Integration
 from jaxmix.estimate.search.highest import CLEARLY
 from jaxmix.estimate.warm_start import WarmStart
-from jaxmix.likelihood.integrators.propagation import Propagation
-from jaxmix.likelihood.integrators.trapezoid import Trapezoid
 
 type Fits = dict[str, Fitted]
 
@@ -60,8 +58,8 @@ def above_those_nested(fits: Fits) -> tuple[Fits, list[str]]:
 
 
 def for_bootstrap(*pair: Fitted) -> list[Fitted]:
-    """Each draw is refitted by maximum likelihood, and not by the slowest integral. So are the data."""
-    is_slow = any(fit.estimate.integrator in (Propagation.name, Trapezoid.name) for fit in pair)
+    """The fits as each draw is refitted: not by REML, and several effects by Laplace's method."""
+    is_slow = any(x.estimate.nodes and sum(t.shape[1] for t in x.design.terms) > 1 for x in pair)
     changes: dict = {"integration": Integration.LAPLACE} if is_slow else {}
     if not is_slow and not pair[0].estimate.is_restricted:
         return list(pair)
